@@ -22,7 +22,7 @@ gamma_exponential.options.update(title="Gamma and exponential")
 pareto_uniform = sg.posterior(sg.catalog.uniform_scale)
 pareto_uniform.options.update(
     title="Pareto and uniform",
-    remarks="Here the support holds the parameter, so the data move an end of the prior as well as its exponent.",
+    remarks="Here the support depends on the parameter, so the data move an end of the prior as well as its exponent.",
 )
 
 dirichlet_categorical = sg.posterior(sg.catalog.categorical)

@@ -28,6 +28,7 @@ from symgen.derive.information.results import INTERVALS, OF_TARGETS, Information
 from symgen.derive.information.steps import information_steps, score_steps
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.mle import MaximumLikelihood
+from symgen.derive.substitution import boxed_lines
 from symgen.model.family import Family
 from symgen.record.question import Question
 from symgen.record.sheet import Plot, Table
@@ -246,4 +247,5 @@ class FisherInformation(MaximumLikelihood):
         blocks = super()._blocks(options)
         derived, fitted = blocks[: len(self.steps)], blocks[len(self.steps) :]
         coverage = coverage_blocks(self._forms, self.compile(), extra.values, extra.level)
-        return derived + coverage + fitted + extra.blocks(with_intervals=True)
+        intervals = boxed_lines(self.steps, "exact interval", "wald interval", "delta interval")
+        return derived + fitted + extra.blocks(intervals, self._forms.quantile) + coverage

@@ -17,14 +17,13 @@ from symgen.derive.testing.information_steps import has_free_cells, information_
 from symgen.derive.testing.maxima import Maxima
 from symgen.derive.testing.numbers import TITLES, NestedFits, RatioTests
 from symgen.derive.testing.ratio_steps import estimate_steps, ratio_steps, statement_steps
+from symgen.derive.testing.worked import DATA, worked_tests
 from symgen.model.family import Family
 from symgen.record.question import Question
 from symgen.record.sheet import Plot, Table
-from symgen.record.steps import Step, as_number, line, listing, say
+from symgen.record.steps import Detail, Step, as_number, say
 from symgen.runtime.errors import require
 from symgen.runtime.names import ByName
-
-DATA = "The tests on the data"
 
 
 def likelihood_ratio(
@@ -111,14 +110,8 @@ class LikelihoodRatio(DerivationOfResults):
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
     ) -> list[Step | Table | Plot]:
-        report, write, exact = self._tests.fit(data, values=values, **arguments), self._write, self._exact
+        report, exact = self._tests.fit(data, values=values, **arguments), self._exact
         both: NestedFits = self._tests.compare(data, values=values, **arguments)
-        known = [
-            line(write.plain(v.symbol), "=", as_number(both.fit.known[v.name]))
-            for v in self._maxima.model.known
-            if not v.shape
-        ]
-        facts = say("With {}:", listing([line(write.n, "=", as_number(report.n)), *known]))
         columns = {"Estimate": report.params, "Under the null hypothesis": report.restricted}
         if has_free_cells(self._maxima.model):
             counts = {"Observed count": report.params, "Expected count": report.restricted}
@@ -138,14 +131,12 @@ class LikelihoodRatio(DerivationOfResults):
             f"{'' if p_value < level else 'do not '}reject {{}}.",
             self._maxima.h0,
         )
-        degrees = f"The large-sample tests have {both.df:g} degree{'' if both.df == 1 else 's'} of freedom. "
-        verdict = verdict if exact else (degrees, *verdict)
         estimates = parameter_table(DATA, self._maxima.model.params, columns, both.fit.axes)
         return [
-            Step(DATA, "data", facts),
+            *worked_tests(self._maxima, self.steps, both, report, level),
             *estimates,
             Table(DATA, (("Test",), ("Statistic",), ("p-value",)), rows),
-            Step(DATA, "decision", verdict),
+            Step(DATA, "decision", verdict, detail=Detail.BRIEF),
         ]
 
     def _pivot(self, data: Any, /, **values: Any) -> float:

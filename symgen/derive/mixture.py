@@ -195,7 +195,7 @@ def _e_step(em: EmSteps) -> list[Step]:
         Step(E_STEP, "tight bound", tight, evidence=Evidence.PROVED),
         Step(E_STEP, "responsibilities", reason, (result,), evidence=Evidence.PROVED, boxed=True, detail=Detail.BRIEF),
         *(
-            [working_step(E_STEP, "in full", "Factors that every component has cancel, which leaves", spelt)]
+            [working_step(E_STEP, "in full", "Written out, without any factor that all the components have,", spelt)]
             if spelt
             else []
         ),

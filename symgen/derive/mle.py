@@ -300,4 +300,4 @@ class MaximumLikelihood(Derivation):
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
     ) -> list[Step | Table | Plot]:
-        return fitted_blocks(self._write, self.compile(), data, values, arguments)
+        return fitted_blocks(self._write, self.steps, self.compile(), data, values, arguments)

@@ -14,6 +14,7 @@ from symgen.derive.matching.checks import trials
 from symgen.derive.matching.equations import MomentEquations
 from symgen.derive.matching.steps import MatchingSteps
 from symgen.derive.result import DerivationOfResults
+from symgen.derive.substitution import Substitution, boxed_lines, hat_values, sample_values
 from symgen.derive.tables import sample_facts
 from symgen.model.family import Family
 from symgen.record.sheet import Plot, Sheet, Table
@@ -81,4 +82,7 @@ class MethodOfMoments(DerivationOfResults):
         pairs = [*zip(map(write.plain, marks), numbers, strict=True)]
         pairs += [(write.hat(parameter), fit.params[parameter.name]) for parameter in self._matched.model.parameters]
         table = Table(FIT, (("Quantity",), ("Value",)), tuple(((name,), (as_number(v),)) for name, v in pairs))
-        return [Step(FIT, "data", sample_facts(write, fit.n, sample.constants, weights is not None)), table]
+        marked = {write.plain(mark).name: value for mark, value in zip(marks, numbers, strict=True) if mark.is_Symbol}
+        worked = Substitution(write, sample_values(write, sample) | hat_values(write, fit.params) | marked)
+        facts = sample_facts(write, fit.n, sample.constants, weights is not None)
+        return [*worked.opening(FIT, facts, boxed_lines(self.steps, "estimate")), table]

@@ -22,13 +22,14 @@ from symgen.record.question import Question
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Step
 from symgen.record.written import Named
+from symgen.runtime.errors import require
 from symgen.runtime.names import by_declared_name
 
 
 class NeymanPearson(DerivationOfResults):
     """The test rejects when `statistic` is at least the threshold, or with `side` -1 at most."""
 
-    _FIT_OPTIONS = ()
+    _FIT_OPTIONS = ("threshold",)
 
     def __init__(self, family: Family, null: Hypothesis, alternative: Any, significance: float, n: int | None) -> None:
         self._test = test = SimpleTest(family, null, alternative, significance)
@@ -44,8 +45,12 @@ class NeymanPearson(DerivationOfResults):
         return self._formula("statistic")
 
     def design(self, n: int | None = None, *, values: Any = None, **named: Any) -> TestDesign:
-        """The threshold, the size and the power, at the values of any constants and covariates."""
-        return self._planner.design(self._size if n is None else n, by_declared_name(self._declared, values, named))
+        """The threshold, the size and the power, at the values of any constants and covariates.
+
+        With `threshold=`, they are those of the critical region that begins there, whatever its size.
+        """
+        threshold, n = self._threshold(named), self._size if n is None else n
+        return self._planner.design(n, by_declared_name(self._declared, values, named), threshold)
 
     def sample_size(self, power: float, *, values: Any = None, **named: Any) -> int:
         """The least n at which the test has this power."""
@@ -57,7 +62,11 @@ class NeymanPearson(DerivationOfResults):
 
     def fit(self, data: Any, /, *, values: Any = None, **named: Any) -> Decision:
         """The test on these data."""
-        return self._planner.decision(data, by_declared_name(self._declared, values, named))
+        threshold = self._threshold(named)
+        return self._planner.decision(data, by_declared_name(self._declared, values, named), threshold)
+
+    def _threshold(self, keywords: dict[str, Any]) -> Any:
+        return None if "threshold" in self._declared else keywords.pop("threshold", None)
 
     @property
     def _declared(self) -> Mapping[str, Any]:
@@ -80,15 +89,19 @@ class NeymanPearson(DerivationOfResults):
         return {key: replace(question, answer=question.answer.xreplace(numbers)) for key, question in asked.items()}
 
     def _blocks(self, options: dict[str, Any]) -> list[Step | Table | Plot]:
-        if options.get("data") is not None or self._size is None:
+        if options.get("data") is not None:
+            return super()._blocks(options)
+        threshold = self._threshold(options)
+        if self._size is None:
+            require(threshold is None, "The size at a threshold depends on the sample. Pass n to likelihood_ratio.")
             return super()._blocks(options)
         names = [variable.name for variable in self._test.model.known + self._test.model.given]
         keywords = {key: options.pop(key) for key in list(options) if key.rstrip("_") in names}
         values = by_declared_name(names, options.pop("values", None), keywords)
-        return super()._blocks(options) + DesignSteps(self._test).blocks(self._size, values, None)
+        return super()._blocks(options) + DesignSteps(self._test).blocks(self._size, values, None, threshold)
 
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
     ) -> list[Step | Table | Plot]:
-        decision = self.fit(data, values=values)
-        return DesignSteps(self._test).blocks(decision.n, values, decision)
+        decision = self.fit(data, values=values, **arguments)
+        return DesignSteps(self._test).blocks(decision.n, values, decision, arguments.get("threshold"))

@@ -237,7 +237,7 @@ class Bayes(Derivation):
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
     ) -> list[Step | Table | Plot]:
-        blocks = PosteriorBlocks(self._written, self.compile(), data, values, arguments).blocks()
+        blocks = PosteriorBlocks(self._written, self.compile(), data, values, arguments).blocks(self.steps)
         if self._factor:
             options = {name: value for name, value in arguments.items() if name != "start"}
             blocks.append(self._factor.verdict(self.bayes_factor(data, values=values, **options)))

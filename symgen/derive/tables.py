@@ -9,23 +9,27 @@ import sympy as sp
 
 from symgen.model.model import Variable
 from symgen.record.sheet import Table
-from symgen.record.steps import Prose, as_number, line, listing, say
+from symgen.record.steps import Line, Prose, as_number, line, say
 from symgen.record.writer import Writer
 from symgen.record.written import Between
 from symgen.runtime.data.labels import Axes
 from symgen.sheets.alphabet import SPELLINGS
 
-MAX_ROWS = 30
+MAX_ROWS, MAX_ENTRIES = 30, 6
 
 Place = tuple[int, ...]
 
 
-def sample_facts(write: Writer, n: float, constants: Sequence[Any], weighted: bool) -> Prose:
-    """The sample size, and the known constants that are numbers."""
-    size = say("{}{}", line(write.n, "=", as_number(n)), " (the total weight)" if weighted else "")
-    pairs = zip(write.model.known + write.model.sizes, constants, strict=True)
+def sample_facts(write: Writer, n: float, constants: Sequence[Any], weighted: bool) -> list[Line | Prose]:
+    """The sample size, and the known constants that are numbers or short vectors."""
+    size = say("{}{}", line(write.n, "=", as_number(n)), " (the total weight)" if weighted and n % 1 else "")
+    pairs = [*zip(write.model.known + write.model.sizes, constants, strict=True)]
+    short = (
+        (v, value) for v, value in pairs if len(v.indices) == 1 and np.ndim(value) == 1 and len(value) <= MAX_ENTRIES
+    )
+    vectors = [line(write.whole(v.symbol), "=", sp.Tuple(*map(as_number, value))) for v, value in short]
     numbers = [line(write.plain(v.symbol), "=", as_number(value)) for v, value in pairs if not v.shape]
-    return say("With {}:", listing([size, *numbers]))
+    return [size, *numbers, *vectors]
 
 
 def places_of(variable: Variable, value: Any) -> list[Place]:
@@ -56,7 +60,8 @@ def entry_rows(name: str, variable: Variable, columns: Sequence[Any], axes: Axes
     places, rows = places_of(variable, first), []
     for place in places[:MAX_ROWS]:
         words = ", ".join(str(axis[k]) for axis, k in zip(labels, place, strict=False))
-        title = say("{} ({})", entry_name(name, place), words) if is_labelled else (entry_name(name, place),)
+        is_new = is_labelled and words != ", ".join(str(k + 1) for k in place)
+        title = say("{} ({})", entry_name(name, place), words) if is_new else (entry_name(name, place),)
         rows.append((title, *(_cell(column, place) for column in columns)))
     rest = ((f"and {len(places) - MAX_ROWS} more entries",), *[()] * len(columns))
     return rows + ([rest] if len(places) > MAX_ROWS else [])

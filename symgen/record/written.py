@@ -149,6 +149,10 @@ def times(factor: sp.Expr, total: sp.Expr) -> sp.Expr:
     return factor * Bracketed(total) if total.is_Add and factor != 1 else factor * total
 
 
+class Substituted(Written):
+    """`Substituted(formula, Tuple(Tuple(quantity, number), ...))` keeps the formula's layout, with those numbers."""
+
+
 class Evaluated(Written):
     """`Evaluated(body, x, a, b)` is [body] with the limits a and b."""
 

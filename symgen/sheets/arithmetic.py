@@ -3,7 +3,7 @@
 import mpmath
 import sympy as sp
 
-from symgen.record.written import Indicator
+from symgen.record.written import Bracketed, Indicator
 from symgen.sheets import tree
 from symgen.sheets.factors import (
     Power,
@@ -84,6 +84,8 @@ def _unsigned(notation: Typesetter, term: SignedTerm) -> Node:
             (after if not below or _stands_beside(notation, power, node, below) else top).append(node)
     if below:
         is_number = not top and all(power.base.is_Number for power in below)
+        if len(top) == 1 and isinstance(top[0], Fence) and any(isinstance(base, Bracketed) for base, _ in above):
+            top = [top[0].body] if top[0].left in "([" and tree.is_loose(top[0].body) else top
         fraction = Fraction(product(top), product([_power(notation, power) for power in below]))
         before.insert(0 if is_number else len(before), fraction)
     return product([*before, *after, *map(notation.layout, term.matrices)])
@@ -180,12 +182,19 @@ def _between(left: Node, right: Node) -> Node:
     first = first.base if isinstance(first, Scripts) else first
     is_digit = isinstance(first, Glyph) and first.style == "number"
     looks_numeric = isinstance(first, Fraction) or isinstance(first, Glyph) and first.text == "1"
-    if is_digit or (looks_numeric and isinstance(last, Glyph) and last.style == "number"):
-        return Infix("·", "times")
+    after_digit = isinstance(last, Glyph) and last.style == "number"
+    if is_digit or (looks_numeric and (after_digit or isinstance(last, Radical | Fraction) and _is_numeral(first))):
+        # A dot between decimals would look like a third decimal point.
+        has_point = any(isinstance(side, Glyph) and "." in side.text for side in (last, first))
+        return Infix("×" if has_point else "·", "times")
     if isinstance(first, tree.BigOperator) or (isinstance(first, Glyph) and first.style == "operator"):
         return tree.TIMES
     crowded = isinstance(last, Radical) or last == Glyph("!") or DIFFERENTIAL in items_of(left)
     return tree.THIN if crowded or _is_word(last) or _is_word(first) else tree.TIMES
+
+
+def _is_numeral(node: Node) -> bool:
+    return all(part.style == "number" for part in tree.walk(node) if isinstance(part, Glyph))
 
 
 def _is_word(node: Node) -> bool:

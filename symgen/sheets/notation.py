@@ -27,8 +27,10 @@ class Notation:
     def __init__(self, vocabulary: Vocabulary, options: Options) -> None:
         self.options = options
         self.names = DisplayNames(vocabulary, options)
+        self._numbers: dict[sp.Basic, sp.Expr] = {}
 
     def layout(self, expr: sp.Basic) -> Node:
+        expr = self._numbers.get(expr, expr) if self._numbers else expr
         if (column := untransposed(expr)) is not None:
             return tree.raised(self.layout(column), Glyph("⊤"))
         if isinstance(expr, sp.Add | sp.Mul | sp.Pow | sp.exp | sp.Number):
@@ -90,6 +92,10 @@ class Notation:
                 return tree.Fraction(*map(self.layout, expr.args))
             case written.Factors():
                 return joined((tree.grouped(self.layout(part)) for part in expr.args), tree.Infix("·", "times"))
+            case written.Substituted():
+                self._numbers = dict(map(tuple, expr.args[1]))
+                node, self._numbers = self.layout(expr.args[0]), {}
+                return node
             case written.Evaluated():
                 body, _, low, high = map(self.layout, expr.args)
                 return tree.Scripts(Fence(body, "[", "]"), low, high)

@@ -40,7 +40,7 @@ def checked(steps: Sequence[Step], write: Writer | TensorWriter, references: Ite
     boxed = [(step.rule, line) for step in steps if step.boxed for line in step.lines]
     pending = dict.fromkeys(boxed)
     for reference in references if pending else ():
-        values = _with_shorthands(reference, write)
+        values = with_shorthands(reference, write)
         definitions = [pair for pair in boxed if _define(pair[1], values)]
         held = [pair for pair in pending if pair not in definitions and _holds(*pair, values)]
         for _, line in held:  # It grows: a definition is checked through a checked line that uses its name.
@@ -64,7 +64,7 @@ def with_working_checked(
     """The same for the lines that lead to the results. Every reference is tried, and one comparison marks a step."""
     compared = set()
     for reference in references:
-        values = _with_shorthands(reference, write)
+        values = with_shorthands(reference, write)
         for line in (line for step in steps if step.boxed for line in step.lines):
             _define(line, values)
         for place, step in enumerate(steps):
@@ -75,7 +75,7 @@ def with_working_checked(
     return tuple(replace(step, evidence=Evidence.CHECKED) if k in compared else step for k, step in enumerate(steps))
 
 
-def _with_shorthands(reference: Reference, write: Writer | TensorWriter) -> Reference:
+def with_shorthands(reference: Reference, write: Writer | TensorWriter) -> Reference:
     values = reference | {matrix: reference[column] for column, matrix in write.stacked.items() if column in reference}
     for line in write.bars.values():
         _define(line, values)
@@ -134,7 +134,7 @@ def _holds(rule: str, line: Line, values: Reference, kind: str = "boxed result")
         values = values | {terms[0]: values[rule, terms[0]]}
     compared = False
     for at in _index_values(terms, values):
-        found = [value for term in terms if (value := _value(term, at)) is not None]
+        found = [value for term in terms if (value := number_of(term, at)) is not None]
         found = [values.get(VIEW, np.asarray)(value) for value in found]
         if terms[0] in values.get(RELATIVE, ()) and found and found[0].all():
             found = [value / found[0] for value in found]
@@ -146,7 +146,7 @@ def _holds(rule: str, line: Line, values: Reference, kind: str = "boxed result")
     return compared
 
 
-def _value(term: sp.Basic, values: Reference) -> np.ndarray | None:
+def number_of(term: sp.Basic, values: Reference) -> np.ndarray | None:
     try:
         value = values.get(term)
         value = value_of(term, values) if value is None else value(term, values) if callable(value) else value
@@ -159,7 +159,7 @@ def _value(term: sp.Basic, values: Reference) -> np.ndarray | None:
 def _root_error(terms: Sequence[sp.Basic], values: Reference) -> float:
     """What the error of a numerical root may add to a line. An equation's scale is arbitrary, so this may be large."""
     beside = values | values.get(BESIDE_ROOT, {})
-    pairs = ((_value(term, values), _value(term, beside)) for term in terms)
+    pairs = ((number_of(term, values), number_of(term, beside)) for term in terms)
     return sum(np.max(abs(at - near)) for at, near in pairs if at is not None and near is not None)
 
 

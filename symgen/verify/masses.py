@@ -47,7 +47,8 @@ class Integrator:
             weights = drawn[1] if (drawn := self._sampled(values)) else None
             return None if weights is None else (weights.mean(), 0.6 * weights.std() / np.sqrt(len(weights)) + 0.002)
         found = self.masses(values)
-        error = found.error + (0 if abs(found.total - 1) < ROUGH_QUADRATURE else self._rounding(values, found))
+        is_sure = abs(found.total - 1) < ROUGH_QUADRATURE or self._model.data[0].space.members
+        error = found.error + (0 if is_sure else self._rounding(values, found))
         return (found.total, error) if np.isfinite(error) else None
 
     @np.errstate(all="ignore")
@@ -68,6 +69,10 @@ class Integrator:
     @np.errstate(all="ignore")
     def masses(self, values: Values, breaks: Sequence[float] = ()) -> Masses:
         """Of the one observed number. The break points are sought only if a plain rule does not find a total of one."""
+        variable = self._model.data[0]
+        if points := [value_of(point, values) for point in variable.space.members]:  # A lattice would round them.
+            masses = [mp.exp(value_of(self._log_density, {**values, variable.name: point})) for point in points]
+            return Masses(np.array(points, float), np.nan_to_num(np.array(masses, float)), 0.0)
         quadrature, margins = self._quadrature(values)
         found = quadrature.masses(breaks)
         return found if abs(found.total - 1) < _RESOLVED else quadrature.masses([*breaks, *quadrature.breaks(margins)])

@@ -44,8 +44,8 @@ def _power(base: Any, power: Any) -> Any:
 
 NUMBERS = {sp.pi: mp.pi, sp.E: mp.e, sp.oo: mp.inf, -sp.oo: -mp.inf, sp.zoo: mp.nan, sp.nan: mp.nan}
 RELATIONS = {
-    "==": operator.eq,
-    "!=": operator.ne,
+    "==": lambda left, right: float(left) == float(right),  # As data are, 19/20 is then 0.95.
+    "!=": lambda left, right: float(left) != float(right),
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,

@@ -6,7 +6,7 @@ from dataclasses import replace
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
-from symgen.algebra.indexed import free_indices
+from symgen.algebra.indexed import Entry, free_indices
 from symgen.algebra.integrals.integrand import Integrand, Margin
 from symgen.algebra.integrals.scalar import ScalarIntegrand
 from symgen.algebra.logs import expand_logs
@@ -14,12 +14,13 @@ from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import Statistic, holds, size
 from symgen.algebra.roots import invert
 from symgen.algebra.simplifying import simplified
-from symgen.algebra.tidy import multiplied_out
+from symgen.algebra.tidy import factored, multiplied_out
 from symgen.derive.bayes.display import closed_forms, condition_steps, in_sums, integral_over, integrated, product_form
 from symgen.derive.bayes.naming import candidates, name_of
 from symgen.derive.bayes.results import PosteriorResults, in_order
+from symgen.derive.bayes.squares import square_identities
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say, working_step
-from symgen.record.written import Between, Expected, Given, InOrder, IntegralOver, Named, PlusMinus
+from symgen.record.written import Between, Expected, Given, InOrder, IntegralOver, Named, PlusMinus, Ratio
 from symgen.runtime.distributions.cubature import MOST_INTEGRATED
 from symgen.verify.evaluate import Values, value_of
 
@@ -179,20 +180,23 @@ def evidence_steps(results: PosteriorResults) -> list[Step]:
     if is_product and len(inference.stages) == 1:
         constant = expand_logs(inference.stages[0].outside - inference.log_prior_mass.value, inference.stages[0].signs)
         lines.append(line(None, "=", in_order(product_form(write, constant), integrated(write, *inference.stages)[0])))
-    left = (
-        ", and what completing the square left over, with the sum of squares split about the sample's fit"
-        if any(s.is_square for s in inference.stages)
-        else ""
-    )
-    reason = f"{opening}. It keeps the constant factors that the posterior dropped{left}:"
-    how = "The integral is the one that normalised the posterior, so"
+    reason = f"{opening}. It keeps the constant factors that the posterior dropped:"
+    how: Prose = ("The integral is the one that normalised the posterior, so",)
     if not lines[1:]:
-        how = (
-            "By Bayes' rule it is also the likelihood times the prior, over the posterior, at any one point. That gives"
-        )
+        parameters = write.model.parameters
+        ratio = Ratio(results.likelihood_times_prior, results.density(parameters, (), True))
+        how = say("By Bayes' rule, {} at any one point. ", line(results.evidence, "=", ratio))
+        centres = [
+            line(write.plain(s.variable), "=", write.plain(m.value))
+            for s in inference.stages[:1]
+            if s.is_square and (m := s.mode())
+        ]
+        how += say("Take {}, where the posterior's square vanishes. ", *centres) if centres else ()
+        how += ("The other parameters cancel, which leaves" if inference.stages[1:] else "That gives",)
     words = "The prior has been scaled to integrate to one, which needs {}."
     return [
         working_step(EVIDENCE, "definition", reason, lines, Detail.BRIEF),
+        *(square_identities(results, EVIDENCE) if lines[1:] else ()),
         result_step(EVIDENCE, "evidence", how, [closed]),
         *condition_steps(results, EVIDENCE, words, inference.log_prior_mass.margins),
     ]
@@ -224,7 +228,8 @@ def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> lis
     averaged = in_order(results.new_density, results.density(model.parameters, (), True))
     lines = [line(results.predictive, "=", integral_over(write, averaged))]
     new, shown = [variable.symbol for variable in results.new_columns], results.on_new_row(inference.log_predictive)
-    (stage, *later), words = inference.stages, "This is an integral of the same kind as the posterior's, so"
+    stage, *later = inference.stages
+    words: Prose | str = "This is an integral of the same kind as the posterior's, so"
     if stage.is_square and not later:
         words = (
             "The model's mean is linear in the parameter, so under the posterior it is normal. A new observation adds "
@@ -235,17 +240,17 @@ def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> lis
         given = product_form(write, results.on_new_row(expand_logs(inner.value, stage.signs)), [other])
         left = IntegralOver(in_order(given, results.density([other], (), True)), write.whole(other))
         lines.append(line(None, "=", left, note=say("Gaussian integral in {}", write.whole(stage.variable))))
-        words = (
-            f"What is left is a {later[0].NAME} integral, whose constants are the posterior's updated by the new value"
-        )
-        lemma = ". Only a determinant and gamma functions remain. By the matrix determinant lemma, that gives"
-        words += lemma if isinstance(other, Mat) else ". Dividing by the posterior's own integral gives"
+        words = _last_integral(results, later[0], results.on_new_row(expand_logs(inner.value, stage.signs)))
     elif not (later or stage.end is not None or free_indices(stage.variable) or isinstance(stage.variable, Mat)):
         tilted = stage.like(results.on_new_row(model.log_density) + stage.log_density, stage.space)
         if tilted:
             constant, (integral, closed) = product_form(write, tilted.outside), integrated(write, tilted)
             lines += [line(None, "=", in_order(constant, part)) for part in (integral, closed)]
             words = "That is,"
+    elif stage.space.simplex and isinstance(model.density, Entry):
+        mean = Expected(Given(write.plain(results.on_new_row(model.density)), results.sample))
+        lines.append(line(None, "=", mean))
+        words = "So the probability of each value is the posterior mean of its parameter:"
     elif stage.end is not None:
         words = (
             "Only parameters that allow the new observation count, so the integral runs from whichever limit is "
@@ -263,6 +268,26 @@ def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> lis
         result_step(PREDICTIVE, "predictive", words, [closed]),
         *_predictive_name(results, shown, trials),
     ]
+
+
+def _last_integral(results: PosteriorResults, stage: Integrand, log_factor: sp.Expr) -> Prose:
+    """How the new value changes the constants of the integral that is left."""
+    write, tilted = results.write, stage.like(log_factor + stage.log_density, stage.space)
+    pairs = zip(stage.constants.values(), tilted.constants.values(), strict=True) if tilted else ()
+    changes = [
+        say("{} in place of {}", write.plain(new if is_matrix(new) else old + factored(new - old)), write.plain(old))
+        for old, new in pairs
+    ]
+    words = say(
+        f"What is left is the posterior's {stage.NAME} integral, with {{}}. ", listing(changes) or "new constants"
+    )
+    if not isinstance(stage.variable, Mat):
+        return (*words, "Dividing the new integral by the old gives")
+    return (
+        *words,
+        "In the ratio of the new integral to the old, all but two gamma functions cancel. The determinant of a "
+        "matrix plus an outer product is its own, times one plus a quadratic form in its inverse. So",
+    )
 
 
 def _predictive_name(results: PosteriorResults, log_density: sp.Expr, trials: Sequence[Values]) -> list[Step]:

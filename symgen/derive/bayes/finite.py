@@ -2,8 +2,7 @@
 
 import sympy as sp
 
-from symgen.algebra.averages import reaverage
-from symgen.derive.bayes.display import moving_part, product_form
+from symgen.algebra.exponentials import exponentiated
 from symgen.derive.bayes.results import PosteriorResults, in_order
 from symgen.record.steps import Detail, Step, line, result_step, say, working_step
 from symgen.record.written import Bracketed, Given, InOrder, Named, Probability
@@ -24,35 +23,33 @@ def chances_of(results: PosteriorResults) -> dict[sp.Expr, sp.Expr]:
     return {at: Probability(Given(sp.Eq(name, at, evaluate=False), results.sample)) for at in points_of(results)}
 
 
-def _factors_at(results: PosteriorResults, point: sp.Expr, *logarithms: sp.Expr) -> list[sp.Expr]:
-    """Cases are chosen before the logarithms become powers, and numbers are put in after."""
-    write, (theta,) = results.write, results.inference.joint.model.parameters
-    chosen = (
-        own.replace(lambda node: node.is_Relational, lambda test: test.xreplace({theta: point})) for own in logarithms
-    )
-    at, forms = {write.plain(theta): point}, [product_form(write, reaverage(own)) for own in chosen]
+def _factors_at(results: PosteriorResults, point: sp.Expr) -> list[sp.Expr]:
+    """The prior probability and the likelihood, with the value put into the user's own formula."""
+    write, joint = results.write, results.inference.joint
+    (theta,), model = joint.model.parameters, joint.model
+    density = write.row(exponentiated(model.log_density) if model.density is None else model.density)
+    at = {write.plain(theta): point}
     # Else SymPy would write (1/20)^k as 20^(-k).
-    bases = {power.base for power in sp.Tuple(*forms).atoms(sp.Pow) if not power.exp.is_number}
+    bases = {power.base for power in density.atoms(sp.Pow) if not power.exp.is_number}
     fractions = {base: Bracketed(v) for base in bases if (v := base.xreplace(at)).is_Rational and not v.is_Integer}
-    return [
-        form.replace(
-            lambda own: own.is_Pow and own.base in fractions, lambda own: fractions[own.base] ** own.exp
-        ).xreplace(at)
-        for form in forms
-    ]
+    density = density.replace(
+        lambda own: own.is_Pow and own.base in fractions, lambda own: fractions[own.base] ** own.exp
+    )
+    prior = write.plain(exponentiated(joint.log_prior.xreplace({theta: point})))
+    return [prior, sp.Product(density.xreplace(at), write.rows)]
 
 
 def finite_steps(results: PosteriorResults, section: str) -> list[Step]:
     write, joint, points = results.write, results.inference.joint, points_of(results)
     (theta,), letter = joint.model.parameters, sp.IndexedBase(write.names.kept("mass", "w", "u", "q"))
-    kernel, prior = moving_part(joint.n * joint.objective, [theta])[0], joint.log_prior
+    kernel, prior = joint.n * joint.objective, joint.log_prior
     masses = [
         Named(letter[k], sp.exp(write.mean((kernel + prior).xreplace({theta: point}))))
         for k, point in enumerate(points, 1)
     ]
     total, name = InOrder(*masses), write.plain(theta)
     values = [
-        line(mass, "=", in_order(*_factors_at(results, at, prior, kernel)), note=say("at {}", line(name, "=", at)))
+        line(mass, "=", in_order(*_factors_at(results, at)), note=say("at {}", line(name, "=", at)))
         for mass, at in zip(masses, points, strict=True)
     ]
     chances = chances_of(results).values()
@@ -61,7 +58,12 @@ def finite_steps(results: PosteriorResults, section: str) -> list[Step]:
         working_step(
             section,
             "masses",
-            say("Multiply by the prior probability at each possible value of {}:", name),
+            say(
+                "Write {} for the sample. By Bayes' rule the posterior is proportional to the prior times the "
+                "likelihood. At each possible value of {}, that product is",
+                results.sample,
+                name,
+            ),
             values,
             Detail.BRIEF,
         ),

@@ -1,6 +1,6 @@
 """The end of a Bayesian sheet with data: the posterior in numbers, and beside its prior."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -8,9 +8,11 @@ import numpy as np
 import sympy as sp
 from scipy import special
 
+from symgen.algebra.indexed import free_indices
 from symgen.derive.bayes.finite import points_of
 from symgen.derive.bayes.results import PosteriorResults
 from symgen.derive.likelihood.plots import FIT, fit_plots
+from symgen.derive.substitution import Substitution, boxed_lines, hat_values, sample_values
 from symgen.derive.tables import axis_name, entry_rows, parameter_table, sample_facts
 from symgen.record.sheet import Plot, Series, Table
 from symgen.record.steps import Step, as_number, line, say
@@ -50,12 +52,40 @@ class PosteriorBlocks:
             except SymgenError:
                 raise refusal from None
 
-    def blocks(self) -> list[Step | Table | Plot]:
+    def blocks(self, steps: Sequence[Step]) -> list[Step | Table | Plot]:
+        """`steps` are the sheet's, whose results are worked in numbers."""
         n, weighted = self._posterior.n, self._options.get("weights") is not None
-        facts = Step(FIT, "data", sample_facts(self._write, n, self._sample.constants, weighted))
+        facts, numbers = sample_facts(self._write, n, self._sample.constants, weighted), self._numbers()
         if points := points_of(self._results):
-            return [facts, *self._on_points(points)]
-        return [facts, *self._constants(), *self._parameters(), *self._remarks(), *self._plots()]
+            table, words, figure = self._on_points(points)
+            worked = numbers.steps(FIT, "Each product over their total is the posterior:", boxed_lines(steps, "finite"))
+            return [*numbers.opening(FIT, facts, []), table, *worked, words, figure]
+        (opening,) = numbers.opening(FIT, facts, boxed_lines(steps, "update"))
+        worked = numbers.steps(FIT, "So", boxed_lines(steps, *self._rules_that_apply(numbers)))
+        constants = [] if opening.lines else self._constants()
+        return [opening, *constants, *worked, *self._parameters(), *self._remarks(), *self._plots()]
+
+    def _numbers(self) -> Substitution:
+        values = sample_values(self._write, self._sample) | hat_values(
+            self._write, self._fit.params if self._fit else {}
+        )
+        with suppress(SymgenError):
+            values |= {own.name: self._posterior.hyperparameters[name] for name, own in self._results.updated.items()}
+        return Substitution(self._write, values)
+
+    def _rules_that_apply(self, numbers: Substitution) -> list[str]:
+        """Of the boxes whose conditions these data meet."""
+        inference = self._results.inference
+
+        def hold(forms: Iterable[Any]) -> bool:
+            margins = (margin.value for form in forms if form for margin in form.margins)
+            typical = (own.xreplace(dict.fromkeys(free_indices(own), sp.S.One)) for own in margins)
+            return all((numbers.value(self._write.mean(own)) or 0) > 0 for own in typical)
+
+        if not inference.stages or not hold(inference.stages):
+            return []
+        optional = {"mean": (inference.means or {}).values(), "variance": [inference.variance]}
+        return ["named", *(["result"] if self._fit else []), *(rule for rule, own in optional.items() if hold(own))]
 
     def _on_points(self, points: list[sp.Expr]) -> list[Step | Table | Plot]:
         """Bayes' rule as a table, for a parameter with a few values."""
@@ -73,8 +103,7 @@ class PosteriorBlocks:
         cells = zip(points, *columns.values(), strict=True)
         rows = (((point,), *((as_number(v),) for v in row)) for point, *row in cells)
         table = Table(FIT, ((name,), *((title,) for title in columns)), tuple(rows))
-        total = "The products of prior and likelihood add up to {}, and each over that total is the posterior. "
-        words = (say(total, as_number(prior @ likelihoods)) if is_plain else ()) + say(
+        words = say(
             "The MAP estimate is {}, and the posterior mean is {}.",
             points[posterior.argmax()],
             as_number(posterior @ at),
@@ -99,7 +128,7 @@ class PosteriorBlocks:
                 if len(variable.shape) < 2:
                     value = self._posterior.hyperparameters[name]
                     rows += entry_rows(variable.name, variable, [value], self._sample.axes)
-        return [Table(FIT, (("Posterior's constant",), ("Value",)), tuple(rows))] if rows else []
+        return [Table(FIT, (("Updated constant",), ("Value",)), tuple(rows))] if rows else []
 
     def _parameters(self) -> list[Table]:
         columns: dict[str, Mapping[str, Any]] = {"MAP estimate": self._fit.params} if self._fit else {}

@@ -16,6 +16,7 @@ from symgen.derive.bayes.display import MAX_SPELT_OUT, condition_steps, in_sums,
 from symgen.derive.bayes.finite import finite_steps, points_of
 from symgen.derive.bayes.naming import name_of, stated_stage
 from symgen.derive.bayes.results import PosteriorResults, in_order
+from symgen.derive.bayes.squares import square_identities
 from symgen.derive.likelihood.statement import ranges_of
 from symgen.derive.likelihood.steps import likelihood_steps
 from symgen.model.model import model_of
@@ -31,6 +32,8 @@ MAX_PRODUCT = 90
 def sample_steps(results: PosteriorResults) -> list[Step]:
     """Call this last, when every count that the sheet uses has been written."""
     steps = likelihood_steps(results.write, results.inference.joint.objective)
+    if not results.inference.update and points_of(results):
+        return [step for step in steps if step.rule == "product"]
     return [replace(step, reason=("Its logarithm is",)) if step.rule == "logarithm" else step for step in steps]
 
 
@@ -120,6 +123,8 @@ def _cut(write: Writer, stage: Integrand) -> Prose:
 
 def posterior_steps(results: PosteriorResults) -> list[Step]:
     write, inference, joint = results.write, results.inference, results.inference.joint
+    if not inference.update and points_of(results):
+        return finite_steps(results, POSTERIOR)
     parameters, likelihood = joint.model.parameters, joint.n * joint.objective
     opening = say(
         "Write {} for the sample. By Bayes' rule the posterior is proportional to the likelihood times the prior, so "
@@ -153,9 +158,11 @@ def posterior_steps(results: PosteriorResults) -> list[Step]:
     lines = [
         line(left, "proportional", form, note=note) for left, (form, note) in zip(lefts, forms.items(), strict=False)
     ]
-    steps = [working_step(POSTERIOR, "bayes", opening, lines, Detail.BRIEF), *_common_support(results)]
-    if not inference.update and points_of(results):
-        return steps + finite_steps(results, POSTERIOR)
+    steps = [
+        working_step(POSTERIOR, "bayes", opening, lines, Detail.BRIEF),
+        *_common_support(results),
+        *(square_identities(results, POSTERIOR) if inference.stages[1:] else ()),
+    ]
     if not inference.update:
         words = (
             "We do not recognise this kernel as a standard distribution's, so its integral is left to numerical "

@@ -116,7 +116,7 @@ def _mode_step(write: Writer, stage: Integrand, score: sp.Expr, setting: Prose) 
             line(multiplier, "=", total, note=say("sum over {}", name.indices[-1])),
         )
         return Step(MAP, "lagrange", reason, lines)
-    reason = say("{} has one peak in {}, where the derivative is zero:", opening, name)
+    reason = say("{} can peak inside the range of {} only where the derivative is zero:", opening, name)
     return Step(MAP, "root", reason, (line(*grad, "=", write.zero(score)),))
 
 

@@ -13,6 +13,7 @@ from symgen.algebra.tidy import factored
 from symgen.derive.classes.boundary import LABELS, Boundary
 from symgen.derive.classes.estimation_steps import own_steps, proportion_steps, shared_steps
 from symgen.derive.classes.notation import ClassNotation
+from symgen.derive.information.bound_steps import normal_distribution
 from symgen.record.steps import Detail, Evidence, Line, Prose, Step, line, listing, result_step, say, working_step
 from symgen.record.written import (
     ArgMax,
@@ -268,9 +269,15 @@ class DecisionSteps:
         if classes.kind == "linear":
             counted = " the indicators of" if any(v.space.categorical for v in classes.model.data) else ""
             return say("So the boundary {} is linear in{} {}.", line(self.score(), "=", 0), counted, data)
-        shape = "quadratic" if classes.kind == "quadratic" else "not linear"
         features = say(", and linear in {}", statistics) if boundary.weights and boundary.tangled == 0 else ()
-        return say("So the boundary {} is {} in {}{}.", line(self.score(), "=", 0), shape, data, features)
+        if classes.kind == "quadratic":
+            return say("So the boundary {} is quadratic in {}{}.", line(self.score(), "=", 0), data, features)
+        return say(
+            "The boundary is where {}. This function is not linear in {}{}.",
+            line(self.score(), "=", 0),
+            data,
+            features and say(", but is linear in {}", statistics),
+        )
 
     def _open_ends(self) -> list[Step]:
         """Weights are infinite at a closed end, such as a probability of zero."""
@@ -332,7 +339,17 @@ class DecisionSteps:
                 Step(
                     ERROR,
                     "numerical",
-                    ("For given parameters, it adds up each class's chance of falling where another is chosen.",),
+                    ("Equivalently, weight each class's chance of a wrong choice by its proportion:",),
+                    (
+                        line(
+                            error,
+                            "=",
+                            sp.Sum(
+                                self.notation.pi[k] * Probability(Given(Words("error"), self.omega[k])),
+                                self.notation.each,
+                            ),
+                        ),
+                    ),
                 ),
             ]
         delta, odds = sp.Symbol(write.names.fresh("Delta", "D")), sp.Symbol(write.names.fresh("t", "s", "tau"))
@@ -340,18 +357,15 @@ class DecisionSteps:
         reason = say(
             "With two classes, each log-density is a quadratic with the same curvature, so {} is linear in "
             "normal data, and itself normal in each class. Write {} for the squared Mahalanobis distance between the "
-            "class means, and {} for the prior log-odds. The weights' quadratic form in the covariance matrix is {}, "
-            "which is the variance. Putting in each class's mean gives {} in {} and {} in {}. The error is its "
-            "chance of "
-            "having the wrong sign:",
+            "class means, and {} for the prior log-odds. Putting a class's mean and variance into that linear function "
+            "gives",
             self.score(),
             delta**2,
             odds,
-            delta**2,
-            odds + delta**2 / 2,
-            self.omega[1],
-            odds - delta**2 / 2,
-            self.omega[2],
+        )
+        moments = tuple(
+            line(Given(self.score(), self.omega[label]), "distributed", normal_distribution(mean, delta**2))
+            for label, mean in zip(LABELS, (odds + delta**2 / 2, odds - delta**2 / 2), strict=True)
         )
         lines = (
             line(delta**2, "=", write.plain(distance)),
@@ -362,14 +376,15 @@ class DecisionSteps:
         chances = (Probability(Given(event, self.omega[label])) for event, label in zip(wrong, LABELS, strict=True))
         by_class = line(error, "=", InOrder(first * next(chances), second * next(chances)))
         standardise = say(
-            "Standardise {} in each class, and write {} for the normal distribution function:",
+            "Standardise {} in each class, and write {} for the standard normal distribution function:",
             self.score(),
             sp.Symbol("Phi"),
         )
         closing = say("With equally probable classes, {} and the error is {}.", line(odds, "=", 0), Phi(-delta / 2))
         return [
             *steps,
-            Step(ERROR, "wrong sign", reason, (by_class,)),
+            Step(ERROR, "in each class", reason, moments),
+            Step(ERROR, "wrong sign", ("The error is its chance of having the wrong sign:",), (by_class,)),
             Step(ERROR, "normal error", standardise, lines, evidence=Evidence.PROVED, boxed=True),
             Step(ERROR, "phi", closing),
         ]
@@ -378,9 +393,14 @@ class DecisionSteps:
 def how_solved(notation: ClassNotation, section: str, noun: str) -> list[Step]:
     classes, words = notation.classes, []
     if implicit := [stage for stage in (classes.own, classes.pooled) if stage and stage.equations]:
-        words.append("Where no closed form was found, an equation is solved numerically.")
+        words.append("An equation that gives no formula for its unknown is solved numerically.")
     if places := " or ".join(dict.fromkeys(place for stage in implicit for place in stage.exceptions)):
         words.append(f"The maximum may instead lie {places}, where it need not solve the equation.")
+    if any(stage.conditions for stage in classes.with_prior):
+        words.append(
+            "These MAP estimates hold where they lie inside the parameter space. If not, the peak is on its edge, "
+            "or there is none."
+        )
     if classes.coupled:
         words.append(
             f"The shared parameters and those of each {noun} depend on each other, so they are updated in turn."

@@ -63,11 +63,20 @@ def shared_steps(
     if (stage := notation.classes.pooled) is None:
         return []
     names = listing([notation.write.whole(variable.symbol) for variable in stage.write.model.params])
-    reason = say("Every {} has the same {}, so all the terms of {} count here.", noun, names, objective)
+    reason = say("Every {} has the same {}, so all the terms of {} count here", noun, names, objective)
+    label = (
+        ", each observation with the estimates of its own class"
+        if noun == "class"
+        else ", with each one's new estimates"
+    )
+    terms = sp.Sum(stage.write.row(looked_up(stage.write.model.log_density)), stage.write.rows)
+    opening = Step(
+        section, "shared", say("{}{}:", reason, label), (line(stage.write.ell, "=", terms + Words("const")),)
+    )
     steps = notation.working(stage)
-    steps = [*_means_in(steps, stage.write.bars.values()), *steps]
+    steps = [opening, *_means_in(steps, stage.write.bars.values()), *steps]
     own = {stage.write.ell.name: objective.name, stage.write.profile.name: f"{objective.name}_p"}
-    return [Step(section, "shared", reason), *_changed(steps, section, lambda e: renamed(pooled(e), own))]
+    return _changed(steps, section, lambda e: renamed(pooled(e), own))
 
 
 def _means_in(steps: list[Step], definitions: Iterable[Line]) -> list[Step]:

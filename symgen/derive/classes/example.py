@@ -10,23 +10,26 @@ import sympy as sp
 
 from symgen.algebra.integrals.cumulative import cumulative_of
 from symgen.algebra.masses import ScalarDensity
-from symgen.algebra.matrices import Mat
+from symgen.algebra.matrices import Inv, Mat
 from symgen.algebra.nodes import size, symbol_of
 from symgen.algebra.simplifying import with_one_logarithm
 from symgen.algebra.tails import Arccot, Phi, without_phi
 from symgen.algebra.tidy import multiplied_out
 from symgen.derive.classes.boundary import LABELS
 from symgen.derive.classes.decision_steps import DecisionSteps
+from symgen.derive.classes.entries import MOST_ENTRIES, boundary_line, in_entries
 from symgen.derive.classes.functions import formula_of
 from symgen.derive.classes.plots import Picture
 from symgen.derive.classes.regions import DecisionRegion, between, mass_between, regions_of
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
+from symgen.record.writer import in_full
 from symgen.record.written import Bracketed, Evaluated, InOrder, Named, Probability, Words
 from symgen.runtime.errors import require
 from symgen.solve.integrate.expectation.distribution import density_of
 from symgen.verify.claims import fault
 from symgen.verify.compiled import agree
+from symgen.verify.evaluate import value_of
 from symgen.verify.tolerances import ROUGH_QUADRATURE
 
 EXAMPLE = "A worked example"
@@ -63,7 +66,7 @@ class WorkedExample:
 
     def blocks(self, points: Any = None) -> list[Step | Table | Plot]:
         """`points` are observations to classify."""
-        blocks: list[Step | Table | Plot] = [self._statement(), *self._discriminant(), *self._rule()]
+        blocks: list[Step | Table | Plot] = [self._statement(), *self._discriminant(), *self._rule(), *self._curve()]
         blocks += [] if points is None else self._classified(points)
         if self._model.given or not self._model.family.normalised:
             return blocks
@@ -119,10 +122,62 @@ class WorkedExample:
             lines = [
                 line(write.plain(name), "=", v) for name, v in zip([*names, boundary.bias_name], arrays, strict=True)
             ]
+            if self._in_entries is not None:
+                lines[-1] = line(
+                    boundary.bias_name, "=", self._in_entries.xreplace(dict.fromkeys(self._entries, sp.S.Zero)).doit()
+                )
+            lines = self._inverses() + lines
         if any(sp.Tuple(*shown.terms).has(sp.zoo, sp.nan, sp.oo, -sp.oo) for shown in lines):
             return []
         where = ", where both classes allow the data" if self._steps.classes.supports_differ else ""
         return [Step(EXAMPLE, "discriminant", (f"Put these into the discriminant{where}:",), tuple(lines))]
+
+    def _inverses(self) -> list[Line]:
+        """Of the small matrices whose inverses the weights hold."""
+        held = (own.args[0] for own in sorted(self._boundary.total.atoms(Inv), key=str) if own.args[0] in self._stated)
+        return [
+            line(sp.Inverse(self._write.plain(own)), "=", _array(np.linalg.inv(self._stated[own])))
+            for own in held
+            if len(self._stated[own]) <= MOST_ENTRIES
+        ]
+
+    @cached_property
+    def _entries(self) -> list[sp.Symbol]:
+        """Of an observation that is one short vector of numbers."""
+        (variable, *others), fit = self._model.columns, self._fit
+        if others or len(variable.shape) != 1 or variable.space.categorical or self._steps.classes.supports_differ:
+            return []
+        count = np.size(fit.sample(1, seed=0)[0]) if self._model.family.normalised else 0
+        return [sp.Symbol(f"{variable.name}_{k + 1}") for k in range(count)] if count <= MOST_ENTRIES else []
+
+    @cached_property
+    def _in_entries(self) -> sp.Expr | None:
+        """The discriminant, which is compared with the compiled one at a draw."""
+        if not self._entries:
+            return None
+        (variable,), exact = self._model.columns, np.vectorize(_exact, otypes=[object])
+        values = {symbol.name: exact(value)[()] for symbol, value in self._stated.items()}
+        values |= {symbol.name: prior for symbol, prior in zip(self._boundary.proportions, self._priors, strict=True)}
+        values |= {variable.name: self._entries, str(variable.shape[0]): len(self._entries)}
+        if self._model.sizes[1:]:
+            return None
+        found = in_entries(in_full(self._write.plain(self._boundary.total)), values, self._entries, self._model.signs)
+        if found is not None:
+            point = self._fit.sample(1, seed=0)[0]
+            at = dict(zip(map(str, self._entries), np.ravel(point).tolist(), strict=True))
+            agree(float(value_of(found, at)), np.subtract(*self._fit.log_joint(point)[0]), "stated discriminant", 100)
+        return found
+
+    def _curve(self) -> list[Step]:
+        if self._in_entries is None:
+            return []
+        score, omega = self._steps.score(), self._steps.omega
+        words = say("In the entries of {}, we choose {} where", self._write.whole(self._x), omega[1])
+        steps = [result_step(EXAMPLE, "entries", words, [line(score, "=", self._in_entries, ">=", self._level)])]
+        curve = (
+            None if self._model.data[0].space.discrete else boundary_line(self._in_entries, self._level, self._entries)
+        )
+        return steps + ([result_step(EXAMPLE, "curve", "Equality gives the boundary:", [curve])] if curve else [])
 
     def _classified(self, points: Any) -> list[Step | Table]:
         require(
@@ -152,7 +207,7 @@ class WorkedExample:
         if steps.classes.supports_differ:
             words += (" Where only one class allows the data, we choose that one.",)
         if self._regions is None:
-            return [Step(EXAMPLE, "rule", words, detail=Detail.BRIEF)]
+            return [Step(EXAMPLE, "rule", words, detail=Detail.BRIEF)] if costs or self._in_entries is None else []
         if len(self._regions) == 1:
             words += say(" With these values, {} is always chosen.", omega[self._regions[0].chosen + 1])
             return [Step(EXAMPLE, "rule", words, detail=Detail.BRIEF)]
@@ -172,7 +227,8 @@ class WorkedExample:
         cuts = [region.high for region in (self._regions or [])[:-1]]
         if all(cut.is_Number for cut in cuts):
             return {}
-        letter = self._write.names.kept("cut", "c", "h", "u")
+        is_threshold = [weight.statistic for weight in self._boundary.weights] == [self._x] and self._level == 0
+        letter = self._write.names.kept("threshold" if is_threshold else "cut", "c", "h", "u")
         return {
             cut: Named(sp.IndexedBase(letter)[k] if cuts[1:] else sp.Symbol(letter), cut)
             for k, cut in enumerate(cuts, 1)
@@ -210,7 +266,7 @@ class WorkedExample:
         if closed is not None and terms:
             brackets = [self._by_antiderivative(k, r) for k in (0, 1) for r in self._regions if self._term(k, r)]
             lines += [line(None, "=", InOrder(*brackets))] if None not in brackets else []
-            exact = InOrder(*masses) if sum(mass.count(Phi) for mass in masses) > 2 else closed
+            exact = InOrder(*masses) if closed.count(Phi) > 2 else closed
             lines.append(line(None, "=" if (shown := exact.replace(Phi, _short_tail)) == exact else "approx", shown))
             claims.append(float(without_phi(closed)))
         if any(abs(claim - error) > ROUGH_QUADRATURE * (1 + abs(error)) + 5 * error.stderr for claim in claims):
@@ -271,11 +327,13 @@ class WorkedExample:
         return weight * total, mass and weight * mass, float(weight * value)
 
     def _figure(self) -> list[Plot]:
-        if not self._is_on_line:
+        is_in_plane = len(self._entries) == 2 and not self._model.data[0].space.discrete
+        if not (self._is_on_line or is_in_plane):
             return []
-        rows, _ = self._fit.sample(2000, seed=0)
+        rows, labels = self._fit.sample(200 if is_in_plane else 2000, seed=0)
         picture = Picture(self._model, self._fit, rows, {}, None, [f"class {label}" for label in LABELS])
-        return [replace(plot, section=EXAMPLE) for plot in picture.decisions(np.zeros(0))]
+        plots = picture.decisions(1 * (labels == self._fit.classes[1]), "Draws from each class")
+        return [replace(plot, section=EXAMPLE) for plot in plots]
 
 
 def _exact(value: Any) -> sp.Expr:

@@ -11,7 +11,7 @@ import sympy as sp
 from symgen.derive.bayes.summaries import MAP
 from symgen.derive.classes.stages import Classes
 from symgen.derive.likelihood.gradient import GRADIENT, LAGRANGIAN
-from symgen.derive.likelihood.statement import MODEL, density_call
+from symgen.derive.likelihood.statement import MODEL, density_call, ranges_of
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, say
 from symgen.record.writer import Writer
 from symgen.record.written import (
@@ -124,6 +124,9 @@ class ClassNotation:
                 else f"Independently for each {noun}, the parameters have the prior"
             )
             steps.append(Step(MODEL, "prior", (whose,), (self.of_class(distribution),), detail=Detail.BRIEF))
+            if constants := stage.inference.joint.hyperparameters:
+                words = say("with known {}.", ranges_of(stage.write, constants, ()))
+                steps.append(Step(MODEL, "hyperparameters", words, detail=Detail.BRIEF))
         return steps
 
     def _prior_call(self, prior: Any) -> sp.Expr:

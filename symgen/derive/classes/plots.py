@@ -38,7 +38,7 @@ class Picture:
         ]
         self._space = model.data[0].space
 
-    def decisions(self, codes: np.ndarray) -> list[Plot]:
+    def decisions(self, codes: np.ndarray, points: str = "The training data") -> list[Plot]:
         probabilities = self._fit.proportions
         if self._dimension == 2:
             x, y, log_pdfs = self._on_grid()
@@ -52,7 +52,7 @@ class Picture:
             return [
                 Plot(
                     FIT,
-                    ("The training data, and the region in which each class is chosen.",),
+                    (f"{points}, and the region in which each class is chosen.",),
                     self._axes[0],
                     self._axes[1],
                     self._scatter(codes),
@@ -79,10 +79,8 @@ class Picture:
             error.tolist(),
             0 if self._space.discrete else -1,
         )
-        caption = (
-            "Each class's proportion times its density. The decision changes at a dashed line, and the shaded area "
-            "is the probability of error."
-        )
+        dashes = "The decision changes at a dashed line, and the" if len(thresholds) else "The"
+        caption = f"Each class's proportion times its density. {dashes} shaded area is the probability of error."
         return [
             Plot(
                 FIT,

@@ -2,14 +2,15 @@
 
 import sympy as sp
 
-from symgen.algebra.indexed import free_indices
+from symgen.algebra.calculus import derivative
+from symgen.algebra.indexed import Delta, free_indices
 from symgen.algebra.matrices import Mat, product
 from symgen.algebra.nodes import holds, size
 from symgen.derive.information.forms import Forms
 from symgen.derive.information.steps import score_name
 from symgen.model.model import Variable
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
-from symgen.record.written import AsMatrix, Call, Covariance, Expected, Partial, Variance
+from symgen.record.written import AsMatrix, Call, Covariance, Expected, Factors, Partial, Variance
 from symgen.solve.information.bound import delta_method
 
 BOUND = "The Cramér–Rao bound"
@@ -57,18 +58,7 @@ def bound_steps(forms: Forms) -> list[Step]:
         )
         box = result_step(BOUND, "bound", "Dividing,", [shown])
         return [*_inequality(forms, estimator), box, Step(BOUND, "of a function", (words,))]
-    allowed = ", inverted over the changes that are allowed" if forms.write.model.constraints else ""
-    reason = say(
-        "Let {} be an unbiased estimator, with the parameters inside their spaces. Differentiating its mean under the "
-        "integral shows that its covariance with the sample's score is the identity. Apply the Cauchy–Schwarz "
-        "inequality to any combination of its entries and any combination of the scores, and take the best of the "
-        "latter. That bounds its covariance matrix below by {}{}.",
-        estimator,
-        inverse,
-        allowed,
-    )
-    steps, matrix = [Step(BOUND, "inequality", reason, detail=Detail.BRIEF)], forms.bound_matrix
-    steps += _under_constraint(forms)
+    steps, matrix = _matrix_inequality(forms, estimator), forms.bound_matrix
     if isinstance(matrix, sp.MatrixBase) and not matrix.is_diagonal() and sum(map(size, matrix)) < 45 * matrix.rows:
         steps.append(Step(BOUND, "inverse", ("That matrix is",), (line(matrix),)))
     if lines := [shown for variable in forms.params for shown in _diagonal_block(forms, variable, estimator)]:
@@ -76,8 +66,8 @@ def bound_steps(forms: Forms) -> list[Step]:
         sense = "One matrix exceeds another if the difference is positive semidefinite. " if has_blocks else ""
         if any(variable.space.definite for variable in forms.params):
             sense += (
-                "The entries (j, k) and (k, j) of a symmetric matrix are one parameter, so the inverse is averaged "
-                "over that swap. "
+                "The inverse of a Kronecker product is the product of the inverses. The entries (j, k) and (k, j) of "
+                "a symmetric matrix are one parameter, so we put a half at each of those places in the vector. "
             )
         lead = "So" if has_blocks and len(forms.params) == 1 else "On the diagonal,"
         steps.append(result_step(BOUND, "bound", sense + lead, lines))
@@ -89,21 +79,75 @@ def bound_steps(forms: Forms) -> list[Step]:
     return steps
 
 
-def _under_constraint(forms: Forms) -> list[Step]:
+def _matrix_inequality(forms: Forms, estimator: sp.Symbol) -> list[Step]:
+    write, length = forms.write, _inverse(forms).rows
+    is_held = write.model.constraints or any(variable.space.definite for variable in forms.params)
+    letters = (("total", "U", "W"), ("combination", "u", "c", "v"), ("change", "h", "e", "g"))
+    total, u, h = (sp.MatrixSymbol(write.names.kept(*own), length, 1) for own in letters)
+    t, information = sp.MatrixSymbol(estimator.name, length, 1), AsMatrix(forms.sample_name, length, length)
+    along, score, spread = _form(u.T, t), _form(h.T, total), _form(h.T, information, h)
+    opening = say(
+        "Let the vector {} have an unbiased estimator for each entry of the parameters, and let {} be the sum of the "
+        "scores. Move the parameters along {} {}. Differentiating the mean of {} under the {} sign gives {}, for any "
+        "vector {}. So by the Cauchy–Schwarz inequality,",
+        t, total, "an allowed change" if is_held else "a vector", h, along, _sign(forms),
+        line(Covariance(sp.Tuple(along, score)), "=", _form(u.T, h)), u,
+    )  # fmt: skip
+    lines = (line(_form(u.T, h) ** 2, "<=", Variance(along) * Variance(score), "=", Factors(Variance(along), spread)),)
+    best, bound = _best_change(forms, u, h)
+    closing = line(Variance(along), ">=", _form(u.T, _inverse(forms), u))
+    return [
+        Step(BOUND, "inequality", opening, lines, detail=Detail.BRIEF),
+        *best,
+        Step(BOUND, "best", bound, (closing,)),
+    ]
+
+
+def _form(*factors: sp.Expr) -> sp.Expr:
+    return sp.Trace(sp.MatMul(*factors))
+
+
+def _sign(forms: Forms) -> str:
+    return "summation" if all(variable.space.discrete for variable in forms.write.model.data) else "integral"
+
+
+def _best_change(forms: Forms, u: sp.MatrixSymbol, h: sp.MatrixSymbol) -> tuple[list[Step], Prose]:
+    """Any steps that find it, and the words that lead to the bound."""
     write, constraints = forms.write, forms.write.model.constraints
-    if len(constraints) != 1 or free_indices(constraints[0].excess):
-        return []
-    inverse = sp.MatrixSymbol(write.names.kept("free inverse", "B", "C", "M"), write.n, write.n)
-    normal = sp.MatrixSymbol(write.names.kept("normal", "a", "c", "u"), write.n, 1)
-    along = sp.MatMul(-1 / sp.Trace(sp.MatMul(normal.T, inverse, normal)), inverse, normal, normal.T, inverse)
+    choice = line(h, "=", sp.MatMul(_inverse(forms), u))
+    if not constraints:
+        return [], say(
+            "Take {}. Both {} and the last factor are then the same quadratic form, which leaves", choice, _form(u.T, h)
+        )
+    if constraints[1:] or free_indices(constraints[0].excess):
+        return [], say("Take {}, with the inverse taken over the allowed changes. That leaves", choice)
+    inverse = sp.MatrixSymbol(write.names.kept("free inverse", "B", "C", "M"), u.rows, u.rows)
+    normal = sp.MatrixSymbol(write.names.kept("normal", "a", "c", "v"), u.rows, 1)
+    taken = sp.MatMul(-1 / _form(normal.T, inverse, normal), inverse, normal, normal.T, inverse)
     reason = say(
-        "To do so, let {} be the plain inverse, and {} the gradient of the constraint. An allowed change is orthogonal "
-        "to {}, and a Lagrange multiplier for that condition takes away one term. From here on, the inverse means",
-        inverse,
-        normal,
-        normal,
+        "A change is allowed if {}, where {} is the gradient of the constraint. Let {} be the plain inverse of the "
+        "information. From here on, the inverse means this matrix, which takes {} to zero:",
+        line(_form(normal.T, h), "=", 0), normal, inverse, normal,
+    )  # fmt: skip
+    steps = [Step(BOUND, "constrained inverse", reason, (line(_inverse(forms), "=", sp.MatAdd(inverse, taken)),))]
+    (variable, *others), block = forms.params, next(iter(forms.information.means.values()))
+    diagonal = block.closed.xreplace(dict.fromkeys(block.closed.atoms(Delta), sp.S.One))
+    is_diagonal = block.open == 0 and block.closed.xreplace(dict.fromkeys(block.closed.atoms(Delta), sp.S.Zero)) == 0
+    if not others and is_diagonal and not write.model.given and free_indices(diagonal) == free_indices(variable.symbol):
+        entries = forms.mean(1 / (forms.n * diagonal)), write.plain(derivative(constraints[0].excess, variable.symbol))
+        words = say(
+            "Here {} is diagonal, with the entries {}, and {} has the entries {}.",
+            inverse,
+            entries[0],
+            normal,
+            entries[1],
+        )
+        steps.append(Step(BOUND, "parts", words))
+    return steps, say(
+        "So {} is allowed. Both {} and the last factor are then the same quadratic form, which leaves",
+        choice,
+        _form(u.T, h),
     )
-    return [Step(BOUND, "constrained inverse", reason, (line(sp.MatAdd(inverse, along)),))]
 
 
 def _inequality(forms: Forms, estimator: sp.Symbol) -> list[Step]:
@@ -119,7 +163,7 @@ def _inequality(forms: Forms, estimator: sp.Symbol) -> list[Step]:
         forms.sample_name,
         total,
         line(Expected(estimator), "=", theta),
-        "summation" if all(variable.space.discrete for variable in write.model.data) else "integral",
+        _sign(forms),
     )
     covariance = Covariance(sp.Tuple(estimator, total))
     lines = (
@@ -190,7 +234,7 @@ def large_sample_steps(forms: Forms, targets: list[sp.Expr] | None) -> list[Step
         "Suppose that the true parameters lie inside their spaces, and that the information there is finite and not "
         "singular" + (", and grows without limit with the sample" if model.given else "") + ". Then, under the usual "
         "regularity conditions, the maximum-likelihood estimate is consistent and asymptotically normal, and reaches "
-        "the bound in the limit:",
+        "the bound in the limit" + (". The marked tilde means approximately distributed as:" if model.given else ":"),
     )
     return [
         Step(LARGE, "asymptotic distribution", reason, tuple(lines), detail=Detail.BRIEF),
@@ -219,5 +263,5 @@ def _invariance(forms: Forms, targets: list[sp.Expr] | None) -> list[Step]:
         if (variance := delta_method(forms.information, forms.bound, target)) is not None and size(variance) < 40:
             distribution = normal_distribution(forms.mean(target), forms.mean(variance / forms.n))
             example = line(forms.mean(target, model.parameters), "approx distributed", distribution)
-            return [Step(LARGE, "delta method", (*reason, " For example,"), (example,))]
+            return [Step(LARGE, "delta method", (*reason, " For example, approximately in large samples,"), (example,))]
     return [Step(LARGE, "delta method", reason)]

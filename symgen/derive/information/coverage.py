@@ -112,8 +112,10 @@ class Coverage:
             "model. So the "
             "true coverage is a finite sum: add the probabilities of the totals whose interval holds {}. The "
             "likelihood interval keeps the values where twice the fall in the log-likelihood is below the chi-square "
-            "point. The exact one keeps those at which neither tail of the total's distribution, from the "
-            "observed total on, has less than half the allowed error. The mean is uniform over the true values. "
+            "point with one degree of freedom, as Wilks' theorem suggests. The exact one keeps those at which "
+            "neither tail of the total's distribution, from the "
+            "observed total on, has less than half the allowed error. The table gives the least coverage over the "
+            "true values, and its average. "
             f"At a nominal {100 * self._level:g}%:",
             write.n,
             theta,

@@ -32,7 +32,7 @@ from symgen.record.written import (
 from symgen.solve.information.bound import delta_method
 from symgen.solve.information.estimator_moments import EstimatorMoments, SamplingMoments
 from symgen.solve.integrate.expectation.distribution import grad_in
-from symgen.solve.maximise.problem import MAXIMUM, SOLUTION, mean_score
+from symgen.solve.maximise.problem import EXISTENCE, MAXIMUM, SOLUTION, mean_score
 
 ESTIMATES, MOMENTS = "The estimates", "Bias and variance"
 MAX_SHOWN = 28
@@ -66,9 +66,10 @@ def estimate_steps(forms: Forms, solved: Sequence[Step]) -> list[Step]:
     words = "The log-likelihood adds up {} over the sample, so its derivatives add up the scores:"
     total = replace(next(step for step in solved if step.rule == "logarithm"), reason=say(words, sp.log(write.f)))
     why = [step for step in solved if step.section == MAXIMUM and not forms.params[1:]]
-    counts = [step for step in solved if step.rule == "counts"]
+    counts = [step for step in solved if step.rule in ("extremes", "counts")]
     how = [s for s in solved if s.section == SOLUTION or s.rule in ("sufficiency", "lagrangian", "stationarity")]
-    return [replace(step, section=section) for step in (*counts, total, *how, results[0], *why)]
+    when = [step for step in solved if step.section == EXISTENCE and step.rule != "always" and write.model.given]
+    return [replace(step, section=section) for step in (*counts, total, *how, results[0], *why, *when)]
 
 
 class MomentSteps:
@@ -91,7 +92,11 @@ class MomentSteps:
         done = [moments.target for moments in found]
         if left := [forms.write.hat(p) for p in self._model.parameters if p not in done]:
             steps.append(
-                Step(MOMENTS, "no moments", say("No closed form was found for the bias of {}.", listing(left)))
+                Step(
+                    MOMENTS,
+                    "no moments",
+                    say("For {} we give no exact mean or variance, and rely on large samples.", listing(left)),
+                )
             )
         return steps
 
@@ -182,7 +187,8 @@ class MomentSteps:
         forms, write, information = self._forms, self._write, self._forms.information
         mean, variance = forms.expected(u), forms.variance(u)
         centred = u - self._expectations.of(u)
-        for variable in forms.params if information.regular and not (self._model.constraints or u.is_Add) else ():
+        is_direct = self._model.constraints or u.is_Add or self._model.signs.points(self._data[0])
+        for variable in forms.params if information.regular and not is_direct else ():
             score = information.scores[variable]
             slope = simplified(score / centred, self._model.signs) if not variable.shape else u
             if not holds(slope, self._data):
@@ -194,9 +200,10 @@ class MomentSteps:
                     equal(variance, own / factor**2, variance.args[1]),
                 ]
                 reason = say(
-                    "We need the moments of {}. The score is linear in it, has mean zero, and has the information as "
-                    "its variance:",
+                    "We need the moments of {}. The score {} is linear in it, has mean zero, and has the information "
+                    "as its variance:",
                     write.plain(u),
+                    name,
                 )
                 return working_step(MOMENTS, "one observation", reason, lines)
         square = self._expectations.of(u**2)
@@ -463,4 +470,8 @@ def _against(forms: Forms, variance: sp.Expr | None, bound: sp.Expr | None) -> P
     if variance is None or bound is None or is_matrix(bound):
         return ()
     ratio = simplified(bound / variance, forms.write.model.signs)
-    return say("The Cramér–Rao bound is {}, so the efficiency is {}.", forms.mean(bound), forms.mean(ratio))
+    return say(
+        "The Cramér–Rao bound for it is {}, so its efficiency, the bound over its variance, is {}.",
+        forms.mean(bound),
+        forms.mean(ratio),
+    )

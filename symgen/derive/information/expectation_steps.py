@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import sympy as sp
 
@@ -130,19 +131,20 @@ def _solving(means: list[Line], identities: list[Line]) -> Prose:
 
 
 def quadrature_steps(section: str, is_closed: bool) -> list[Step]:
-    words = "No closed form was found for what is left, so it is computed numerically."
+    words = "What is left is computed numerically."
     return [] if is_closed else [Step(section, "quadrature", (words,), detail=Detail.BRIEF)]
 
 
-def letters_explained(section: str, results: Iterable[sp.Expr]) -> list[Step]:
-    """For what integration brings in, and the density need not show."""
-    whole = sp.Tuple(*results)
-    parts = [say("{} is Euler's constant", sp.EulerGamma)] if whole.has(sp.EulerGamma) else []
-    parts += (
-        [say("{} is the derivative of {}", sp.Symbol("psi"), sp.log(sp.Symbol("Gamma")))]
-        if whole.has(sp.polygamma)
-        else []
-    )
+def letters_explained(section: str, results: Iterable[Any], earlier: Iterable[sp.Expr] = ()) -> list[Step]:
+    """For what calculus brings in, and the density need not show, unless it stands in an `earlier` formula."""
+    whole, before = sp.Tuple(*results), sp.Tuple(*earlier)
+    meanings = {
+        sp.EulerGamma: say("{} is Euler's constant", sp.EulerGamma),
+        sp.polygamma: say("{} is the derivative of {}", sp.Symbol("psi"), sp.log(sp.Symbol("Gamma"))),
+    }
+    parts = [words for sign, words in meanings.items() if whole.has(sign) and not before.has(sign)]
+    for delta in sorted(whole.atoms(sp.KroneckerDelta), key=str)[:1]:
+        parts.append(say("{} is 1 if {}, and else 0", delta, line(delta.args[0], "=", delta.args[1])))
     return [Step(section, "letters", say("Here {}.", listing(parts)))] if parts else []
 
 

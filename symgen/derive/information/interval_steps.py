@@ -70,7 +70,9 @@ class Intervals:
         return result_step(EXACT if method == "exact" else APPROXIMATE, f"{method} interval", reason, lines)
 
     def _exactly(self) -> Prose:
-        return say("With probability exactly {}, at every {},", 1 - self._alpha, self._write.n)
+        n, gamma = self._write.n, self._distributions.gamma
+        sizes = line(n, ">", self._forms.mean(gamma.lost / gamma.each)) if gamma and gamma.lost != 0 else n
+        return say("With probability exactly {}, at every {},", 1 - self._alpha, sizes)
 
     def _solving(self, target: sp.Expr) -> Prose:
         return say("Solve for {}. {}", self._forms.mean(target), self._exactly())

@@ -1,6 +1,6 @@
 """The sheet options that draw an estimate's uncertainty: its sampling distribution, its likelihood, a Q-Q plot."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,10 +9,11 @@ import sympy as sp
 from scipy import special
 
 from symgen.derive.information.sampling import SamplingStudy
+from symgen.derive.substitution import Substitution, hat_values, sample_values, usual_points
 from symgen.derive.tables import MAX_ROWS, Place, axis_name, entry_name, parameter_table, places_of
 from symgen.model.model import Variable
 from symgen.record.sheet import Plot, Series, Table
-from symgen.record.steps import Step, as_number, line, say
+from symgen.record.steps import Line, Step, as_number, line, say
 from symgen.record.writer import Writer
 from symgen.record.written import Between, Bracketed, PlusMinus
 from symgen.runtime.data.reading import read
@@ -28,8 +29,10 @@ MAX_ENTRIES = 4
 MAX_POINTS = 400
 
 _MEANINGS = {
-    "Likelihood": "The likelihood interval ends where twice the log-likelihood's fall reaches the chi-square point.",
-    "Wald": "Wald's treats the estimate as normal. Where it is so exactly, with a known variance, they all agree.",
+    "Likelihood": "By Wilks' theorem, the likelihood interval keeps the values at which twice the "
+    "log-likelihood's fall "
+    "from its maximum is below the chi-square point with one degree of freedom, which is 3.84 for 95%.",
+    "Wald": "Wald's interval treats the estimate as normal.",
     "Exact": "The exact one inverts the sampling distribution itself, and has at least its level at every sample size.",
 }
 
@@ -77,11 +80,14 @@ class UncertaintyBlocks:
         self._data = options.get("data")
         self._arguments = {name: options.get(name) for name in ("weights", "categories")}
 
-    def blocks(self, with_intervals: bool = False) -> list[Step | Table | Plot]:
-        if not (self._figures or (with_intervals and self._data is not None)):
+    def blocks(self, intervals: Sequence[Line] | None = None, normal: str = "") -> list[Step | Table | Plot]:
+        """`intervals` are those that the sheet derived, if it is about them. `normal` names the normal's points."""
+        if not (self._figures or (intervals is not None and self._data is not None)):
             return []
         fit = None if self._data is None else self._compiled().fit(self._data, values=self.values, **self._arguments)
-        blocks: list[Step | Table | Plot] = [*self._intervals(fit)] if fit and with_intervals else []
+        blocks: list[Step | Table | Plot] = []
+        if fit and intervals is not None:
+            blocks += [*self._worked(fit, intervals, normal), *self._intervals(fit)]
         for figure in self._figures:
             if figure == "sampling":
                 blocks += self._sampling(fit)
@@ -106,12 +112,20 @@ class UncertaintyBlocks:
                 )
         words = [_MEANINGS[title.partition(",")[0]] for title in columns]
         table = parameter_table(UNCERTAINTY, variables, columns, fit.axes)
-        return [*self._wald(fit), Step(UNCERTAINTY, "intervals", (" ".join(words),)), *table] if table else []
+        return [Step(UNCERTAINTY, "intervals", (" ".join(words),)), *table] if table else []
 
-    def _wald(self, fit: Fit) -> list[Step]:
-        """With the numbers put in."""
+    def _worked(self, fit: Fit, intervals: Sequence[Line], normal: str) -> list[Step]:
+        write, kernels, weights = self._write, fit.estimator.kernels, self._arguments["weights"]
+        sample = read(kernels, self._data, weights, self.values, categories=self._arguments["categories"])
+        values = sample_values(write, sample) | hat_values(write, fit.params) | {write.n.name: fit.n}
+        numbers = Substitution(write, values | usual_points(write, normal, round(1 - self.level, 12)))
+        steps = numbers.steps(UNCERTAINTY, f"So with {100 * self.level:g}% confidence,", intervals)
+        done = [own.terms[0] for step in steps for own in step.lines]
+        return steps + self._wald(fit, [v for v in write.model.params if write.plain(v.symbol) not in done])
+
+    def _wald(self, fit: Fit, variables: Sequence[Variable]) -> list[Step]:
         lines, z = [], sp.Float(f"{special.ndtri((1 + self.level) / 2):.3g}")
-        for variable in (variable for variable in self._write.model.params if not variable.shape):
+        for variable in (variable for variable in variables if not variable.shape):
             with suppress(SymgenError):
                 ends = fit.interval(self.level, "wald", [variable.name])[variable.name]
                 estimate, error = (as_number(own[variable.name]) for own in (fit.params, fit.stderr))

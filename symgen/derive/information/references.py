@@ -12,6 +12,7 @@ from scipy import optimize, stats
 from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symgen.derive.information.forms import Forms
+from symgen.derive.substitution import usual_points
 from symgen.record.steps import Step
 from symgen.record.written import Covariance
 from symgen.runtime.errors import SymgenError
@@ -50,7 +51,11 @@ def references(
         except SymgenError:
             continue
         values |= fit.params | {write.names.marked(name, "hat"): value for name, value in fit.params.items()}
-        values |= {write.n.name: count, VIEW: partial(_on_symmetric_changes, forms, values), **_quantiles(forms)}
+        values |= {
+            write.n.name: count,
+            VIEW: partial(_on_symmetric_changes, forms, values),
+        }
+        values |= usual_points(write, forms.quantile, RISK)
         whole = information if forms.has_matrices else partial(_typical_entries, forms, information)
         # With covariates, the information is that of one row, and the bound that of them all.
         yield values | first | {forms.name: whole, forms.letter.name: partial(_entry, forms, information)}
@@ -75,16 +80,6 @@ def samples(checker: Checker, claims: Claims) -> Iterator[Reference]:
     for values in islice(estimates_on_trials(checker, claims), 1):
         yield values
         yield values | {variable.name: values[variable.name][0] for variable in checker.model.columns}
-
-
-def _quantiles(forms: Forms) -> Reference:
-    def upper(distribution: Any, term: sp.Indexed, values: Values) -> float:
-        *shape, tail = (float(value_of(index, values)) for index in term.indices)
-        return float(distribution.isf(tail, *shape))
-
-    kept = forms.write.names.kept
-    names = {forms.quantile: stats.norm, kept("tilt", "t", "u", "c"): stats.t, kept("chi", "chi^2"): stats.chi2}
-    return {kept("risk", "alpha", "delta", "epsilon"): RISK} | {n: partial(upper, d) for n, d in names.items()}
 
 
 def _places(forms: Forms, entry: sp.Basic, values: Values) -> Any:

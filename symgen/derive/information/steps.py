@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import sympy as sp
 
 from symgen.algebra.indexed import Holds, Over
-from symgen.algebra.matrices import Mat, is_column
+from symgen.algebra.matrices import Mat, is_column, normal
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import holds, size
 from symgen.derive.information.expectation_steps import by_parts, expectation_steps, letters_explained, quadrature_steps
@@ -14,7 +14,7 @@ from symgen.derive.likelihood.statement import density_call, equality
 from symgen.model.model import Variable
 from symgen.record.steps import Detail, Line, Step, line, listing, result_step, say
 from symgen.record.written import Bracketed, Call, Expected, InOrder, Partial
-from symgen.solve.information.form import entry_of
+from symgen.solve.information.form import change_in, entry_of
 from symgen.solve.integrate.expectation.distribution import density_of
 
 SCORE = "The score"
@@ -62,7 +62,8 @@ def score_steps(forms: Forms) -> list[Step]:
     steps = [Step(SCORE, "score", (reason,), tuple(lines))]
     if information.by_curvature and (second := [*_second_derivatives(forms)]):
         steps.append(Step(SCORE, "second derivatives", ("Differentiating again,",), tuple(second)))
-    return ([opening] if write.model.density is not None else []) + steps
+    shown = [term for step in steps for own in step.lines for term in own.terms]
+    return ([opening] if write.model.density is not None else []) + steps + letters_explained(SCORE, shown)
 
 
 def _second_derivatives(forms: Forms) -> Iterator[Line]:
@@ -94,8 +95,12 @@ def information_steps(forms: Forms) -> list[Step]:
     )
     words += ", given the covariates" if write.model.given else ""
     if information.by_curvature:
-        words += ". Differentiating the score's zero mean once more shows that this is minus the expected " + (
-            "second derivative:" if alone else "matrix of second derivatives:"
+        whole = "probabilities sum" if all(v.space.discrete for v in write.model.data) else "density integrates"
+        within = " along the changes that keep the constraint" if write.model.constraints else ""
+        words += (
+            f". The {whole} to one. Differentiating that once shows that the score has mean zero{within}, and twice "
+            f"that the information is minus the expected "
+            f"{'second derivative' if alone else 'matrix of second derivatives'}:"
         )
     else:
         words += ". Second derivatives would miss the kinks, so we take it as it stands:" if information.kinks else ":"
@@ -103,6 +108,7 @@ def information_steps(forms: Forms) -> list[Step]:
     only = len(blocks) == 1
     detail = Detail.BRIEF if only else Detail.NORMAL
     steps.append(Step(INFORMATION, "information", (words,), tuple(lines), boxed=only, detail=detail))
+    steps += _along_matrices(forms) if information.by_curvature else []
     steps += quadrature_steps(INFORMATION, information.is_closed)
     names = [
         [forms.block_name(a, b) if information.means[a, b].open != 0 else forms.block(a, b) for b in forms.params]
@@ -114,6 +120,30 @@ def information_steps(forms: Forms) -> list[Step]:
     order = sp.Tuple(*(write.plain(variable.symbol) for variable in forms.params))
     reason = say("In the order {}, the matrix is", order)
     return [*steps, result_step(INFORMATION, "result", reason, [result]), *_remarks(forms)]
+
+
+def _along_matrices(forms: Forms) -> list[Step]:
+    """The blocks that no matrix of second derivatives shows, as forms in the changes of the parameters."""
+    write, lines, changes = forms.write, list[Line](), dict[Variable, sp.Expr]()
+    for (first, second), block in forms.information.upper.items():
+        pair = [variable.symbol for variable in (first, second)]
+        if not all(isinstance(own, Mat) for own in pair) or all(map(is_column, pair)) or block.mean.open != 0:
+            continue
+        for variable in (first, second):
+            letter = write.names.kept(("change of", variable), *("vrq" if is_column(variable.symbol) else "HGD"))
+            changes[variable] = Mat(sp.Symbol(letter, real=True), *variable.symbol.args[1:])
+        moved = {change_in(v, side): changes[v] for side, v in enumerate((first, second))}
+        integrand, mean = (write.plain(normal(form.xreplace(moved))) for form in (block.integrand, block.mean.closed))
+        lines.append(
+            line(Expected(integrand), "=", mean, note=say("in {}", listing([*map(write.plain, dict.fromkeys(pair))])))
+        )
+    words = say(
+        "To find a block with a matrix, move {}. Minus the second derivative of {} along those changes has the "
+        "block's quadratic form as its expectation:",
+        listing([say("{} by {}", write.plain(v.symbol), write.plain(change)) for v, change in changes.items()]),
+        sp.log(write.f),
+    )
+    return [Step(INFORMATION, "along changes", words, tuple(lines))] if lines else []
 
 
 def _block_lines(forms: Forms, first: Variable, second: Variable, density: sp.Expr) -> list[Line]:
@@ -163,7 +193,7 @@ def _remarks(forms: Forms) -> list[Step]:
     write, model, steps = forms.write, forms.write.model, []
     if any(isinstance(v.symbol, Mat) and not is_column(v.symbol) for v in forms.params):
         words = (
-            "A matrix parameter is read line by line as one long vector, and its block is a Kronecker product. That "
+            "Here a matrix parameter is read line by line as one long vector, and ⊗ is the Kronecker product. That "
             "pairs the parameter's entries (j, k) and (l, m) with entry (j, l) of the first factor "
             "times entry (k, m) of the second."
         )
@@ -173,7 +203,8 @@ def _remarks(forms: Forms) -> list[Step]:
             else ""
         )
         steps.append(Step(INFORMATION, "layout", (words,)))
-    steps += letters_explained(INFORMATION, [mean.closed for mean in forms.information.means.values()])
+    closed, earlier = [mean.closed for mean in forms.information.means.values()], [*forms.information.scores.values()]
+    steps += letters_explained(INFORMATION, closed, earlier)
     if model.constraints:
         kept = listing([equality(write, constraint) for constraint in model.constraints])
         steps.append(

@@ -1,12 +1,13 @@
 """The end of a sheet with data: the estimates in numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from symgen.derive.likelihood.plots import FIT, fit_plots
 from symgen.derive.likelihood.survival import kaplan_meier, survival_plot
+from symgen.derive.substitution import Substitution, boxed_lines, hat_values, sample_values
 from symgen.derive.tables import entry_rows, sample_facts
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Step, as_number
@@ -21,7 +22,12 @@ MAX_PARAMETERS_WITH_ERRORS = 200
 
 
 def fitted_blocks(
-    write: Writer, estimator: Estimator, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
+    write: Writer,
+    steps: Sequence[Step],
+    estimator: Estimator,
+    data: Any,
+    values: Mapping[str, Any],
+    arguments: Mapping[str, Any],
 ) -> list[Step | Table | Plot]:
     model, options = write.model, dict(arguments)
     fit = estimator.fit(data, values=values, **arguments)
@@ -50,7 +56,9 @@ def fitted_blocks(
         plots = [survival_plot(FIT, curve, {"fit": fit.distribution()}, label)]
     else:
         plots = []
-    return [Step(FIT, "data", facts), table, *remarks, *plots]
+    numbers = Substitution(write, sample_values(write, sample) | hat_values(write, fit.params))
+    estimates = [own for own in boxed_lines(steps, "result") if "_hat" in str(own.terms[0])]
+    return [*numbers.opening(FIT, facts, estimates), table, *remarks, *plots]
 
 
 def _wald_columns(fit: Fit) -> dict[str, Any]:

@@ -28,7 +28,8 @@ def likelihood_steps(write: Writer, objective: sp.Expr) -> list[Step]:
     written = sp.Product(row, write.rows)
     logarithm = _logarithm(write, objective, written)
     sufficiency = _sufficiency(write, objective)
-    return [_product(write, written), *_counts(write, objective, written), *_of_one(write), logarithm, *sufficiency]
+    opening = [_product(write, written), *_extremes(write), *_counts(write, objective, written)]
+    return [*opening, *_of_one(write), logarithm, *sufficiency]
 
 
 def _product(write: Writer, written: sp.Expr) -> Step:
@@ -121,12 +122,19 @@ def _sufficiency(write: Writer, objective: sp.Expr) -> list[Step]:
     return [Step(LIKELIHOOD, "sufficiency", reason + _shorthands(write), evidence=Evidence.PROVED)]
 
 
+def _extremes(write: Writer) -> list[Step]:
+    shown = ((write.mean(extreme(side, variable.symbol)), side) for variable, side in write.model.moving_ends())
+    parts = [
+        say("{} for the {} observation", x, "largest" if side > 0 else "smallest")
+        for x, side in shown
+        if isinstance(x, Ordered)
+    ]
+    return [Step(LIKELIHOOD, "extremes", say("We write {}.", listing(parts)), detail=Detail.BRIEF)] if parts else []
+
+
 def _shorthands(write: Writer) -> Prose:
-    """What the bars and order statistics on the sheet stand for."""
-    model, parts = write.model, [say("{}", definition) for definition in write.bars.values()]
-    for variable, side in model.moving_ends():
-        if isinstance(shown := write.mean(extreme(side, variable.symbol)), Ordered):
-            parts.append(say("{} for the {} observation", shown, "largest" if side > 0 else "smallest"))
+    """What the bars on the sheet stand for."""
+    parts = [say("{}", definition) for definition in write.bars.values()]
     return say(" We write {}.", listing(parts)) if parts else ()
 
 

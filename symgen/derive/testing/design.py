@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, partial
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,10 +51,13 @@ class Planner:
     def __init__(self, test: SimpleTest) -> None:
         self._test = test
 
-    def decision(self, data: Any, values: Mapping[str, Any]) -> Decision:
+    def decision(self, data: Any, values: Mapping[str, Any], threshold: Any = None) -> Decision:
         statistic = float(self._test.results.function("statistic")(data, values={**values, **self.unstated(values)}))
         n = len(read(self._test.results.estimator.kernels, data, None, {**values, **self.unstated(values)}).rows)
-        design, null = self.design(n, values), self._test.region.distribution(partial(self.evaluator(n, values), 0))
+        design, null = (
+            self.design(n, values, threshold),
+            self._test.region.distribution(partial(self.evaluator(n, values), 0)),
+        )
         is_beyond = self._test.side * (statistic - design.threshold) >= -1e-9 * abs(statistic)
         return Decision(n, statistic, *design, self.tail(null, statistic), bool(is_beyond))
 
@@ -75,12 +79,18 @@ class Planner:
         earlier = range(max(1, high - int(10 + 8 * high**0.5)), high) if self._test.region.is_discrete else ()
         return next(filter(reaches, earlier), high)
 
-    def design(self, n: Any, values: Mapping[str, Any]) -> TestDesign:
+    def design(self, n: Any, values: Mapping[str, Any], threshold: Any = None) -> TestDesign:
+        """The threshold is the one that has the test's level, unless it is given."""
         evaluate = self.evaluator(n, values)
         null, other = (self._test.region.distribution(partial(evaluate, which)) for which in (0, 1))
-        threshold = float((null.isf if self._test.side > 0 else null.ppf)(self._test.significance))
-        if self._test.region.is_discrete and self.tail(null, threshold) > self._test.significance * (1 + 1e-12):
-            threshold += self._test.side
+        is_discrete, side, level = self._test.region.is_discrete, self._test.side, self._test.significance
+        if threshold is None:
+            threshold = float((null.isf if side > 0 else null.ppf)(level))
+            threshold += side if is_discrete and self.tail(null, threshold) > level * (1 + 1e-12) else 0
+        else:
+            is_number = isinstance(threshold, Real) and np.isfinite(float(threshold))
+            require(is_number, f"The threshold is {threshold!r}. Pass the number at which the critical region begins.")
+            threshold = float(side * np.ceil(side * float(threshold)) if is_discrete else threshold)
         power = np.nan if self.unstated(values) else self.tail(other, threshold)
         return TestDesign(threshold, self.tail(null, threshold), power)
 

@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from symgen.derive.substitution import Substitution
 from symgen.derive.tables import axis_name
 from symgen.derive.testing.design import Decision, Planner, TestDesign
 from symgen.derive.testing.regions import (
+    CountRegion,
     SimulatedRegion,
 )
 from symgen.derive.testing.simple import MOST_DRAWS, SIMULATED, SimpleTest
 from symgen.record.sheet import Plot, Series, Table
-from symgen.record.steps import Detail, Step, as_number, line, listing, say
+from symgen.record.steps import Detail, Line, Step, as_number, in_brief, line, listing, say
+from symgen.record.written import Probability
 
 NUMBERS = "In numbers"
 
@@ -23,14 +26,17 @@ class DesignSteps:
     def __init__(self, test: SimpleTest) -> None:
         self._test, self._planner = test, Planner(test)
 
-    def blocks(self, n: Any, values: Mapping[str, Any], decision: Decision | None) -> list[Step | Table | Plot]:
+    def blocks(
+        self, n: Any, values: Mapping[str, Any], decision: Decision | None, threshold: Any = None
+    ) -> list[Step | Table | Plot]:
         write, region, evaluate = self._test.write, self._test.region, self._planner.evaluator(n, values)
         design, statistic, unstated = (
-            self._planner.design(n, values),
+            self._planner.design(n, values, threshold),
             self._test.written_statistic,
             self._planner.unstated(values),
         )
-        facts = [line(write.n, "=", as_number(n)), line(self._test.alpha, "=", sp.Float(self._test.significance))]
+        facts = [line(write.n, "=", as_number(n))]
+        facts += [line(self._test.alpha, "=", sp.Float(self._test.significance))] if threshold is None else []
         facts += [
             line(write.plain(v.symbol), "=", as_number(evaluate(0, v.symbol)))
             for v in self._test.model.known
@@ -41,7 +47,7 @@ class DesignSteps:
         def rounded(value: float) -> sp.Expr:
             return as_number(float(f"{value:.{3 if is_simulated else 4}g}") if value % 1 else value)
 
-        if design.size == 0:
+        if design.size == 0 and threshold is None:
             words = say(
                 "With {}, even the most extreme outcome is too likely under {}, so only a randomised test can reject.",
                 listing(facts),
@@ -59,7 +65,7 @@ class DesignSteps:
             words += (
                 f", as estimated from {min(SIMULATED, MOST_DRAWS // n):,} simulated samples." if is_simulated else ".",
             )
-        if region.is_discrete and design.size < self._test.significance:
+        if region.is_discrete and threshold is None and design.size < self._test.significance * (1 - 1e-9):
             edge = design.threshold - self._test.side
             null, other = (region.distribution(partial(evaluate, which)).pmf(edge) for which in (0, 1))
             chance = (self._test.significance - design.size) / null
@@ -71,6 +77,7 @@ class DesignSteps:
                 () if unstated else say(", and the power to {}", rounded(design.power + chance * other)),
             )
         blocks: list[Step | Table | Plot] = [Step(NUMBERS, "numbers", words, detail=Detail.BRIEF)]
+        blocks += self._worked(facts, design, threshold is None) if design.size and not self._test.model.given else []
         if decision:
             words = say(
                 f"The data give {{}}, with the p-value {{}}. So we {'' if decision.reject else 'do not '}reject {{}}.",
@@ -82,6 +89,25 @@ class DesignSteps:
         return blocks + (
             [] if is_simulated or self._test.model.given or not design.size else [self._power_curve(evaluate, design)]
         )
+
+    def _worked(self, facts: list[Line], design: TestDesign, is_at_level: bool) -> list[Step]:
+        test, region = self._test, self._test.region
+        numbers: dict[Any, Any] = {own.terms[0]: own.terms[1] for own in facts} | {test.c: as_number(design.threshold)}
+        event = (sp.Ge if test.side > 0 else sp.Le)(test.written_statistic, numbers[test.c], evaluate=False)
+        size, power = (Probability(event, hypothesis) for hypothesis in (test.h0, test.h1))
+        if isinstance(region, CountRegion):
+            lines = [
+                line(
+                    name, "=", in_brief(region.tail(k)).xreplace(numbers), *(() if np.isnan(v) else ("=", as_number(v)))
+                )
+                for k, (name, v) in enumerate(((size, design.size), (power, design.power)))
+            ]
+            return [Step(NUMBERS, "tails", ("The size and the power are the sums",), tuple(lines))]
+        values = {name.name: float(value) for name, value in numbers.items()} | region.quantiles | {power: design.power}
+        lines = [line(name, "=", own) for name, own in ((test.c, region.threshold), (power, region.power)) if own]
+        if not is_at_level:  # The formulas are in the level, which is now the size.
+            lines, values = lines[1:], values | {test.alpha.name: design.size}
+        return Substitution(test.write, values, [test.alpha]).steps(NUMBERS, "These come from", lines)
 
     def _power_curve(self, evaluate: Any, design: TestDesign) -> Plot:
         ((theta, variable),) = zip(self._test.model.parameters, self._test.model.params, strict=True)

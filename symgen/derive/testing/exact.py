@@ -221,8 +221,9 @@ class ExactTests:
             "up to zero, so"
         )
         opening = say(
-            "Estimate {} without bias by {}, and divide {} by its estimated standard deviation:",
+            "Estimate {} without bias by {}{}, and divide {} by its estimated standard deviation:",
             forms.mean(gamma.scale),
+            "the pooled variance " if self._found.model.groups else "",
             line(s**2, "=", unbiased),
             self._error,
         )

@@ -14,6 +14,7 @@ from symgen.derive.testing.hypothesis import EQUAL, Hypothesis
 from symgen.runtime.base import in_columns
 from symgen.runtime.data.inputs import named_columns
 from symgen.runtime.data.labels import Axes
+from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.errors import RowError, SymgenError, require
 from symgen.runtime.names import ByName, by_declared_name
 from symgen.runtime.reporting import ReportArguments, has_report_options
@@ -127,6 +128,10 @@ class NestedFits:
         else:
             self.free, self._log_likelihood = null.params, null.log_likelihood
             self.df -= null.free_parameters
+
+    @property
+    def sample(self) -> Sample:
+        return read(self._tests.full.kernels, self._data, self._weights, self._values, (), self._options["categories"])
 
     def evaluate(self, function: Callable[..., Any]) -> Any:
         """A compiled result on this sample, at the unrestricted estimates."""

@@ -237,7 +237,7 @@ class CountRegion(SumRegion):
     def __init__(self, setting: TestSetting, summand: Summand) -> None:
         super().__init__(setting, summand)
         self._k = sp.Symbol(self._write.names.fresh("s", "j", "u"), integer=True)
-        self.power = self._tail(1)
+        self.power = self.tail(1)
 
     def size_words(self) -> Prose:
         return say(
@@ -247,7 +247,7 @@ class CountRegion(SumRegion):
         )  # fmt: skip
 
     def size_lines(self) -> list[Line]:
-        return [line(self._tail(0), "<=", self._alpha, note="the size")]
+        return [line(self.tail(0), "<=", self._alpha, note="the size")]
 
     def remarks(self) -> Prose:
         return say(
@@ -256,7 +256,7 @@ class CountRegion(SumRegion):
             self._alpha, self._c - self._side,
         )  # fmt: skip
 
-    def _tail(self, which: int) -> sp.Expr:
+    def tail(self, which: int) -> sp.Expr:
         k, constants = self._k, [self._at(part, which) for part in self._constants]
         factors, last = self.summand.factors(k, *constants), self.summand.last(*constants)
         mass = in_order(*factors) if factors[1:] else factors[0]

@@ -25,7 +25,7 @@ def refuse_staircases(model: FamilyModel) -> None:
 def refuse_jumps(objective: sp.Expr, model: FamilyModel) -> None:
     """Those at a fixed place. One that the data place is searched for."""
     switches = sorted(objective.atoms(sp.Le, sp.Lt, sp.Ge, sp.Gt, sp.sign, sp.Heaviside), key=sp.default_sort_key)
-    for switch, parameter in product(switches, model.parameters):
+    for switch, parameter in product(switches, (v.symbol for v in model.params if not v.space.discrete)):
         if varies(switch) or switch.has(Statistic) or not (parameter.is_Symbol and holds(switch, [parameter])):
             continue
         margin = switch.lhs - switch.rhs if switch.is_Relational else switch.args[0]

@@ -11,6 +11,7 @@ from symgen.algebra.indexed import Over, substituted
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Mat
 from symgen.algebra.nodes import Avg, Statistic, holds, varies
+from symgen.algebra.textbook import textbook
 from symgen.algebra.tidy import factored, multiplied_out, shortest, without_cancelling_fractions
 from symgen.record.steps import Line, Prose, Step, line
 from symgen.solve.maximise.problem import Problem
@@ -91,6 +92,8 @@ class Move(ABC):
         parameter = self.parameter if parameter is None else parameter
         write, value = self.problem.write, self.values[parameter]
         others = [unknown for unknown in self.problem.unknowns if holds(value, [unknown])]
+        if not others and value.is_Mul and value.count(Avg) == 2:
+            value = textbook(value, {}, self.problem.signs)  # As its box has it.
         hat, short = write.hat(parameter), self.problem.mean(value)
         forms = (write.mean(value, self.problem.named), "=", short) if is_bar(value, short) else (short,)
         return line(write.call(hat, others) if others else hat, "=", *forms, note=note)

@@ -88,7 +88,7 @@ class RegressionMove(FinalMove):
             at_hats = at_hats if self.is_closed else None
             normal = Step(SOLUTION, "normal equations", reason, lines, at_hats, zero, evidence=Evidence.PROVED)
             return [normal, self._design.least_squares()]
-        reason = (*opening, " No closed form was found, so these equations are solved numerically:")
+        reason = (*opening, " These equations are solved numerically:")
         return [Step(SOLUTION, "implicit", reason, lines, evidence=Evidence.PROVED), *self._design.newton()]
 
     def result(self) -> Line:

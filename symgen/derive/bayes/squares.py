@@ -1,0 +1,37 @@
+"""The algebra behind what a completed square leaves over, where the data enter by their mean."""
+
+import sympy as sp
+
+from symgen.algebra.indexed import free_indices
+from symgen.algebra.matrices import is_matrix
+from symgen.derive.bayes.results import PosteriorResults, in_order
+from symgen.record.steps import Step, line
+from symgen.record.written import InOrder, Ratio
+
+
+def square_identities(results: PosteriorResults, section: str) -> list[Step]:
+    write, model, stages = results.write, results.write.model, results.inference.stages
+    if not (stages and stages[0].is_square) or model.columns[1:]:
+        return []
+    x, centre = model.data[0].symbol, stages[0].variable
+    if free_indices(x) or not (is_matrix(x) or model.log_density.has(x - centre, centre - x)):
+        return []
+    t, bar = sp.Symbol(centre.name), sp.Symbol(write.names.marked(x.name, "bar"))
+    a, b, u, v = (sp.Symbol(write.names.kept(("two squares", own), *own)) for own in ("AC", "BE", "ur", "wy"))
+    row = sp.IndexedBase(x.name)[write.i]
+    split = InOrder(sp.Sum(_square(row, bar), write.rows), write.n * _square(t, bar))
+    merged = InOrder((a + b) * _square(t, Ratio(a * u + b * v, a + b)), in_order(Ratio(a * b, a + b), _square(u, v)))
+    lines = (
+        line(sp.Sum(_square(row, t), write.rows), "=", split),
+        line(InOrder(a * _square(t, u), b * _square(t, v)), "=", merged),
+    )
+    words = (
+        "What completing the square leaves over comes from two identities. The first splits the data's squares, and "
+        "the second merges the sample's square with the prior's"
+    )
+    closing = ". For vectors, each square is a quadratic form:" if is_matrix(x) else ":"
+    return [Step(section, "two squares", (words + closing,), lines)]
+
+
+def _square(first: sp.Expr, second: sp.Expr) -> sp.Expr:
+    return InOrder(first, -second) ** 2

@@ -1,0 +1,81 @@
+"""A sheet with data works its results in numbers. The expected ones are from SciPy, or by hand."""
+
+import numpy as np
+import pytest
+import sympy as sp
+from scipy import stats
+
+import symgen as sg
+from symgen import catalog
+
+MEASURED = [10.2, 9.7, 10.1, 10.3, 10.1, 9.8, 9.9, 10.4, 10.3, 9.8]
+
+
+def flat(derivation, **options):
+    return " ".join(derivation.text(**options).split())
+
+
+def test_an_estimate_counts_each_row_by_its_weight():
+    assert "1/25 = 0.04" in flat(sg.mle(catalog.exponential), data=[10, 35], weights=[4, 6])
+
+
+def test_a_formula_whose_printed_digits_cancel_is_not_worked():
+    test = sg.likelihood_ratio(catalog.normal.fix(sigma=1), null={"mu": "mu0"})
+    worked = (flat(test, data=at + np.array([0.1, 0.5]), mu0=at, sections="The tests on the data") for at in (1, 1e9))
+    assert ["Z = " in text for text in worked] == [True, False]
+
+
+def test_students_interval():
+    text = flat(sg.fisher(catalog.normal), data=MEASURED)
+    low, high = stats.t.interval(0.95, 9, np.mean(MEASURED), stats.sem(MEASURED))
+    assert f"{np.std(MEASURED, ddof=1):.6g} × {stats.t.isf(0.025, 9):.6g}/√10 = [{low:.4f}, {high:.4f}]" in text
+
+
+def test_students_test_has_its_critical_value():
+    text = flat(sg.likelihood_ratio(catalog.normal, null={"mu": 10}, alternative="greater"), data=MEASURED)
+    assert f"(10.06 − 10)/0.245855 = {stats.ttest_1samp(MEASURED, 10).statistic:.6g}" in text
+    assert f"t_(9,0.05) = {stats.t.isf(0.05, 9):.6g}" in text
+
+
+def test_a_posterior_and_its_predictive():
+    text = flat(sg.posterior(catalog.normal.fix(sigma=2)), data=[12, 11, 14, 13], m=10, v=9)
+    assert "N(12.25, 0.9)" in text and "N(12.25, 4.9)" in text
+
+
+def test_a_moment_that_does_not_exist_is_not_worked():
+    learning = sg.posterior(catalog.normal_variance.fix(mu=0))
+    text = flat(learning, data=[2.0], a=1, b=1, sections="The fit to the data")
+    assert "3/(1.5 − 1) = 6" in text and "Var(" not in text
+
+
+def test_a_critical_region_of_the_users_own():
+    test = sg.likelihood_ratio(catalog.poisson, null={"lambda": 0.1}, alternative={"lambda": 0.5}, n=10)
+    assert test.design(threshold=2.5) == pytest.approx((3, 1 - 2.5 / np.e, stats.poisson.sf(2, 5)))
+    assert f"= {1 - 2.5 / np.e:.6g}" in flat(test, threshold=3)
+    assert test.fit([1, 1, 1, *[0] * 7], threshold=3).reject and not test.fit([1, 1, 1, *[0] * 7]).reject
+    with pytest.raises(sg.SymgenError, match="threshold is 'three'"):
+        test.design(threshold="three")
+
+
+p, x = sp.symbols("p x")
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        sp.Piecewise((0.01, sp.Eq(p, 0.95)), (0.99, True)),
+        sp.Piecewise((0.99, sp.Eq(p, 0.05)), (0.01, sp.Eq(p, 0.95))),
+        sp.Piecewise((0.01, p > 0.5), (0.99, True)),
+    ],
+)
+def test_a_prior_on_two_decimals(prior):
+    values = {0.05, 0.95}
+    family = sg.Family(p**x * (1 - p) ** (1 - x), data={x: sg.Binary}, params={p: values})
+    learning, chance = sg.posterior(family, sg.Family(prior, data={p: values}, params={})), 0.0095 / 0.059
+    assert f"0.0095/(0.0495 + 0.0095) = {chance:.6g}" in flat(learning, data=[1])
+    assert learning.compile().fit([1, 1]).params["p"] == pytest.approx(0.95)
+
+
+def test_a_boundary_in_the_plane():
+    at = {"mu": [[3, 6], [3, -2]], "Sigma": [[[0.5, 0], [0, 2]], [[2, 0], [0, 2]]]}
+    assert "x₂ ≈ 0.1875x₁² − 1.125x₁ + 3.514" in flat(sg.classifier(catalog.multivariate_normal), at=at)
