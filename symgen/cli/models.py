@@ -114,7 +114,7 @@ def _derive(family: Family, request: Request, several_columns: bool) -> Any:
     if name == "regressor" and not request.target:
         choices = listed([*map(name_of, family.data)], "or") if len(family.data) > 1 else "and the name of a column"
         raise SymgenError(f"Say what to predict, with --target {choices}.")
-    if "null" in takes and not request.null:
+    if "null" in takes and takes["null"].default is takes["null"].empty and not request.null:
         raise SymgenError(f"Say what to test, as in --null {name_of(next(iter(family.params), 'mu'))}=1.")
     if request.prior and request.prior not in ("conjugate", "jeffreys"):
         arguments["prior"] = _load(request.prior, wants_family=True)[1]

@@ -29,7 +29,8 @@ def report(fit: Any, level: float | None, predictions: pd.DataFrame | None, as_j
         return _joint_report(fit, level, predictions, as_json)
     if not hasattr(fit, "log_likelihood"):  # A test, or estimates by moments.
         require(level is None, "This result has no intervals. Leave out --interval, or choose --what mle.")
-        return json.dumps(_plain(vars(fit)), ensure_ascii=False) if as_json else str(fit)
+        record = {name: value for name, value in vars(fit).items() if name != "estimator"}
+        return json.dumps(_plain(record), ensure_ascii=False) if as_json else str(fit)
     posterior = getattr(fit, "posterior", None)
     after = _members(posterior, POSTERIOR)
     intervals = None if level is None else (posterior or fit).interval(level)

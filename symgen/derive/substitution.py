@@ -30,6 +30,7 @@ from symgen.verify.evaluate import ROW_COUNT, Values, value_of
 
 _QUANTITIES = (sp.Symbol, sp.Indexed, sp.Sum, sp.Product, Named, Ordered, SampleMin, SampleMax, SampleQuantile, Call)
 _MOST_ROWS, _MOST_ENTRIES, _LARGEST_FORMULA = 3000, 6, 70
+_MOST_SUMS_IN_WORDS = 2
 _REPRODUCED = 1e-3
 """How nearly the printed digits must give the printed result. They do not where large numbers cancel."""
 
@@ -96,7 +97,13 @@ class Substitution:
         return [line(self._with_levels(point), "=", as_number(value)) for point, value in values if value is not None]
 
     def _all(self, lines: Iterable[Line], facts: list[Any]) -> tuple[Line, ...]:
-        return tuple(found for own in lines for each in self._by_entry(own) for found in self._worked(each, facts))
+        """Several sums would crowd a sentence, so they are displayed first."""
+        worked = [found for own in lines for each in self._by_entry(own) for found in self._worked(each, facts)]
+        sums = [fact for fact in facts if isinstance(fact, Line) and isinstance(fact.terms[0], sp.Sum)]
+        if len(sums) <= _MOST_SUMS_IN_WORDS:
+            return tuple(worked)
+        facts[:] = [fact for fact in facts if fact not in sums]
+        return (*sums, *worked)
 
     def value(self, term: sp.Basic) -> float | None:
         found = number_of(term, self._values)

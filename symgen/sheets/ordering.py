@@ -188,6 +188,8 @@ def _factor_class(power: Power, names: DisplayNames) -> int:
         (11, holds_sum(base) or isinstance(base, Indicator | sp.Piecewise)),
         (8, base == sp.E and not exponent.is_number),
         (1, base.is_number and not isinstance(base, sp.Function)),
+        (6, isinstance(base, sp.Indexed) and base.base.name.startswith("chi^")),
+        (2, isinstance(base, sp.Indexed) and base.indices[-1].is_Mul),  # A point such as z_(alpha/2) leads.
         (2, isinstance(base, sp.binomial) or names.is_size(base)),
         (3, isinstance(base, SYMBOLS) and not is_root),
         (4, is_root),

@@ -6,9 +6,10 @@ from dataclasses import replace
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
+from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.indexed import Entry, free_indices
 from symgen.algebra.integrals.integrand import Integrand, Margin
-from symgen.algebra.integrals.scalar import ScalarIntegrand
+from symgen.algebra.integrals.scalar import PowerIntegrand, ScalarIntegrand
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import Statistic, holds, size
@@ -20,7 +21,18 @@ from symgen.derive.bayes.naming import candidates, name_of
 from symgen.derive.bayes.results import PosteriorResults, in_order
 from symgen.derive.bayes.squares import square_identities
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say, working_step
-from symgen.record.written import Between, Expected, Given, InOrder, IntegralOver, Named, PlusMinus, Ratio
+from symgen.record.written import (
+    Between,
+    Bracketed,
+    Expected,
+    Given,
+    InOrder,
+    IntegralOver,
+    Named,
+    PlusMinus,
+    Probability,
+    Ratio,
+)
 from symgen.runtime.distributions.cubature import MOST_INTEGRATED
 from symgen.verify.evaluate import Values, value_of
 
@@ -134,7 +146,7 @@ def _variance(results: PosteriorResults, section: str) -> list[Step]:
         result_step(section, "variance", "The variance is the second moment less the square of the mean:", box),
         *condition_steps(results, section, "It is finite only if {}.", doubts),
         Step(section, "credible", say(words, theta)),
-        *_by_chi_square(results, section),
+        *(_by_chi_square if stage.end is None else _by_tail)(results, section),
     ]
 
 
@@ -142,7 +154,7 @@ def _by_chi_square(results: PosteriorResults, section: str) -> list[Step]:
     """The credible interval, where a monotone function of the parameter is a standard gamma variable."""
     (stage,), write = results.inference.stages, results.write
     found = stage.standardised() if isinstance(stage, ScalarIntegrand) else None
-    if found is None or found[0][0] != "standard_gamma" or stage.end is not None:
+    if found is None or found[0][0] != "standard_gamma":
         return []
     pivot, freedom, point = 2 * found[1], write.plain(2 * found[0][2][0]), sp.Dummy(positive=True)
     rises = stage.signs.of(derivative(pivot, stage.variable))
@@ -160,6 +172,30 @@ def _by_chi_square(results: PosteriorResults, section: str) -> list[Step]:
         tail,
     )
     return [Step(section, "credible ends", words, (line(write.plain(stage.variable), "in", Between(*ends)),))]
+
+
+def _by_tail(results: PosteriorResults, section: str) -> list[Step]:
+    """The credible interval, where the density is cut off at one end, and its other tail is exp(-standard variable)."""
+    (stage,), write = results.inference.stages, results.write
+    t, tail = sp.Symbol(write.names.kept("tail point", "t", "s", "u")), sp.Dummy(positive=True)
+    if not isinstance(stage, PowerIntegrand) or (drawn := stage.sampler(-sp.log(tail))) is None:
+        return []
+    name, falls, standard = write.plain(stage.variable), stage.space.low == stage.end, stage.standardised()
+    assert standard
+    chance = write.plain(exponentiated(expand_logs(-standard[1], stage.signs))).xreplace({name: t})
+    point = write.plain(
+        exponentiated(expand_logs(sp.log(drawn[1]), stage.signs)) if stage.inner.has(sp.log) else drawn[1]
+    )
+    ends = [
+        point.xreplace({write.plain(tail): Bracketed(sp.Float(q))})
+        for q in ((0.975, 0.025) if falls else (0.025, 0.975))
+    ]
+    event = Probability(Given((sp.Gt if falls else sp.Lt)(name, t, evaluate=False), results.sample))
+    words = say(
+        "Integrating the posterior gives {}. Setting that to 0.975 and to 0.025, the interval is",
+        line(event, "=", chance),
+    )
+    return [Step(section, "credible ends", words, (line(name, "in", Between(*ends)),))]
 
 
 def evidence_steps(results: PosteriorResults) -> list[Step]:
@@ -252,10 +288,11 @@ def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> lis
         lines.append(line(None, "=", mean))
         words = "So the probability of each value is the posterior mean of its parameter:"
     elif stage.end is not None:
-        words = (
-            "Only parameters that allow the new observation count, so the integral runs from whichever limit is "
-            "tighter: the posterior's, or the new value's. It is the same integral as before, with one more factor:"
-        )
+        words = "Only parameters that allow the new observation count, so the tighter limit applies. Integrating,"
+        if len(limits := [own for own in shown.atoms(sp.Max, sp.Min) if own.has(stage.end)]) == 1 and not later:
+            body = product_form(write, results.on_new_row(model.log_density) + stage.log_density, [stage.variable])
+            ends = (write.plain(limits[0] if end == stage.end else end) for end in (stage.space.low, stage.space.high))
+            lines.append(line(None, "=", sp.Integral(body, (write.plain(stage.variable), *ends))))
     closed = line(results.predictive, "=", product_form(write, shown, new if holds(shown, new) else ()))
     if model.groups:
         cases = [(results.on_new_row(group), at) for group, at in model.groups]

@@ -15,6 +15,7 @@ from symgen.algebra.nodes import size, symbol_of
 from symgen.algebra.simplifying import with_one_logarithm
 from symgen.algebra.tails import Arccot, Phi, without_phi
 from symgen.algebra.tidy import multiplied_out
+from symgen.derive.bayes.results import in_order
 from symgen.derive.classes.boundary import LABELS
 from symgen.derive.classes.decision_steps import DecisionSteps
 from symgen.derive.classes.entries import MOST_ENTRIES, boundary_line, in_entries
@@ -265,6 +266,8 @@ class WorkedExample:
         closed = None if None in masses else multiplied_out(sp.Add(*masses))
         if closed is not None and terms:
             brackets = [self._by_antiderivative(k, r) for k in (0, 1) for r in self._regions if self._term(k, r)]
+            if closed.has(Phi) and self._cuts:
+                brackets = [self._standardised(k, r) for k in (0, 1) for r in self._regions if self._term(k, r)]
             lines += [line(None, "=", InOrder(*brackets))] if None not in brackets else []
             exact = InOrder(*masses) if closed.count(Phi) > 2 else closed
             lines.append(line(None, "=" if (shown := exact.replace(Phi, _short_tail)) == exact else "approx", shown))
@@ -304,6 +307,21 @@ class WorkedExample:
             * Evaluated(write.plain(primitive), write.plain(self._x), *ends)
         )
 
+    def _standardised(self, k: int, region: DecisionRegion) -> sp.Expr | None:
+        """The same in the normal distribution function, at the names of the ends."""
+        space, names = self._model.data[0].space, {cut: sp.Dummy(real=True) for cut in self._cuts}
+        ends = max(region.low, self._of_class(space.low, k)), min(region.high, self._of_class(space.high, k))
+        density = self._of_class(density_of(self._model), k)
+        mass = mass_between(density, self._x, *(names.get(end, end) for end in ends), self._model.signs)
+        if mass is None or any(not own.is_number and own.count(sp.Dummy) > 1 for own in mass.atoms(Phi)):
+            return None
+        shown = mass.xreplace({name: self._cuts[cut].args[0] for cut, name in names.items()})
+        return self._weighted(k, region, Bracketed(shown) if shown.is_Add else shown)
+
+    def _weighted(self, k: int, region: DecisionRegion, chance: sp.Expr) -> sp.Expr:
+        """With the cost and the proportion in sight."""
+        return in_order(self._loss[k, region.chosen], self._priors[k], chance)
+
     def _term(self, k: int, region: DecisionRegion) -> tuple[sp.Expr, sp.Expr | None, float] | None:
         """One class's share of the risk from one region: as written, in closed form, and by the checker's rule."""
         model, write, space = self._model, self._write, self._model.data[0].space
@@ -324,7 +342,7 @@ class WorkedExample:
         ends = [float(end) for end in (low, high) if end.is_finite]
         found = self._steps.classes.whole.checker.integrator.masses(member, ends)
         value = found.masses[(found.points >= float(low)) & (found.points <= float(high))].sum()
-        return weight * total, mass and weight * mass, float(weight * value)
+        return self._weighted(k, region, total), mass and weight * mass, float(weight * value)
 
     def _figure(self) -> list[Plot]:
         is_in_plane = len(self._entries) == 2 and not self._model.data[0].space.discrete

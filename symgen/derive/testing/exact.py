@@ -18,7 +18,7 @@ from symgen.derive.result import Result, Results
 from symgen.derive.testing.numbers import NestedFits, Outcome
 from symgen.derive.testing.two_samples import SamplePivot, pivots_of
 from symgen.record.steps import Detail, Step, line, result_step, say, working_step
-from symgen.record.written import InOrder, Probability
+from symgen.record.written import InOrder, Probability, Ratio
 from symgen.solve.information.sampling_distribution import SamplingDistributions
 from symgen.solve.testing import TestStatistics
 from symgen.verify.evaluate import value_of
@@ -305,9 +305,10 @@ class ExactTests:
         above, below = (m * scale / d for m, scale, d in zip(multiples, fitted, freedoms, strict=True))
 
         def ratio(f: sp.Expr) -> sp.Expr:
-            odds, whole = f * freedoms[0] / freedoms[1], sp.Add(*multiples)
-            parts = zip(multiples, (1 + 1 / odds, 1 + odds), strict=True)
-            return InOrder(*(m * sp.log(sp.factor_terms(m / whole) * part) for m, part in parts))
+            scales = f * freedoms[0] * multiples[1] / (freedoms[1] * multiples[0])
+            content, whole = sp.Add(*multiples).primitive()
+            mean = Ratio(InOrder(multiples[0] / content * scales, multiples[1] / content), whole)
+            return InOrder(sp.Mul(content, whole, sp.log(mean)), -multiples[0] * sp.log(scales))
 
         pivots = [
             line(m * scale / self._forms.mean(own.scale), "distributed", self._point("chi", sp.S.One).base[d])

@@ -125,7 +125,10 @@ class SimpleTest:
             else SimulatedRegion(setting, term, self._simulated)
         )
         self.written_sum = write.total(average(term) if summand else self.region.statistic / self.results.n)
-        self.written_ratio = InOrder(sp.Mul(write.plain(slope), self.written_sum), write.total(average(offset)))
+        self.turn = -1 if self.written_sum.could_extract_minus_sign() else 1
+        """The sheet keeps a minus sign out of the sum in the ratio."""
+        self.written_slope, self.written_sum = write.plain(self.turn * slope), self.turn * self.written_sum
+        self.written_ratio = InOrder(sp.Mul(self.written_slope, self.written_sum), write.total(average(offset)))
 
     def _by_extreme(self) -> None:
         model, write, ((variable, end), *others) = self.model, self.write, self.model.moving_ends()

@@ -67,7 +67,7 @@ class SimpleSteps:
         return Step(RATIO, "lemma", words, (line(self._ratio, ">=", self._test.k),), detail=Detail.BRIEF)
 
     def _by_sum(self) -> list[Step]:
-        model, write, slope = self._test.model, self._test.write, self._test.linear_form[0]
+        model, write, slope = self._test.model, self._test.write, self._test.written_slope
         total, shown = self._test.written_sum, self._test.written_ratio
         under = (average(model.log_density, model.parameters).xreplace(point) for point in self._test.points)
         each = tuple(
@@ -78,8 +78,8 @@ class SimpleSteps:
             say(
                 "The coefficient of {} is {}, which is {}, so the ratio {} as that sum grows. ",
                 total,
-                write.plain(slope),
-                *(("positive", "rises") if self._test.side > 0 else ("negative", "falls")),
+                slope,
+                *(("positive", "rises") if self._test.side * self._test.turn > 0 else ("negative", "falls")),
             )
             if slope != 1
             else ("The ratio rises as the sum grows. ",)
