@@ -50,7 +50,7 @@ def test_two_rates_predict_their_own_group():
 def test_a_difference_of_means_has_the_two_sample_t_interval():
     params = {mu: sg.Real, d: sg.Real, sigma: sg.Positive}
     fisher = sg.fisher(sg.Family(normal(mu + d * g), data={y: sg.Real}, given={g: sg.Binary}, params=params))
-    assert "d ∈ d̂ ± S t_(n−2,α/2) √(n/(n₀ n₁))" in fisher.text()
+    assert "d ∈ d̂ ± t_(n−2,α/2) S √(n/(n₀ n₁))" in fisher.text()
 
 
 @pytest.mark.sweep

@@ -59,7 +59,7 @@ def test_shifts_sums_and_logarithms_of_a_scale_have_their_moments():
         (theta + 1) * x**theta, data={x: sp.Interval.open(0, 1)}, params={theta: sp.Interval.open(-1, sp.oo)}
     )
     text = sg.fisher(power).text()
-    assert "Bias(θ̂) = (θ + 1)/(n − 1)" in text and "θ ∈ [χ_(2n,1−α/2)² (θ̂ + 1)/(2n) − 1," in text
+    assert "Bias(θ̂) = (θ + 1)/(n − 1)" in text and "θ ∈ [(θ̂ + 1) χ_(2n,1−α/2)²/(2n) − 1," in text
 
 
 def test_counts_with_an_exposure_attain_the_bound():
