@@ -18,7 +18,8 @@ from symgen.derive.information.checks import check_results
 from symgen.derive.information.chosen import TRIAL_CONSTANT, ChosenEstimators, target_steps
 from symgen.derive.information.coverage import Coverage, coverage_blocks
 from symgen.derive.information.distribution_steps import ChiSquare
-from symgen.derive.information.estimator_steps import MomentSteps, attains, estimate_steps
+from symgen.derive.information.efficiency_steps import attains
+from symgen.derive.information.estimator_steps import MomentSteps, estimate_steps
 from symgen.derive.information.forms import Forms, as_result
 from symgen.derive.information.functions import InformationFunctions
 from symgen.derive.information.interval_steps import Intervals

@@ -11,14 +11,16 @@ from symgen.algebra.exponentials import exponentiated
 from symgen.codegen.bayes import bayes_module
 from symgen.codegen.bundle import kernel_source
 from symgen.codegen.compiled import CompiledBayes
-from symgen.derive.bayes.averages import evidence_steps, mean_steps, predictive_steps
+from symgen.derive.bayes.averages import mean_steps
 from symgen.derive.bayes.claims import claims_of
 from symgen.derive.bayes.display import with_means_apart
+from symgen.derive.bayes.evidence import evidence_steps
 from symgen.derive.bayes.factor import BayesFactor
 from symgen.derive.bayes.finite import chances_of
 from symgen.derive.bayes.fitted import PosteriorBlocks
 from symgen.derive.bayes.functions import result_function
 from symgen.derive.bayes.jeffreys import Jeffreys
+from symgen.derive.bayes.predictive import predictive_steps
 from symgen.derive.bayes.results import PosteriorResults
 from symgen.derive.bayes.rule import PRIOR, posterior_steps, prior_steps, sample_steps
 from symgen.derive.bayes.summaries import map_steps

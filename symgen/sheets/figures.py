@@ -139,8 +139,8 @@ def _draw_plot(figure: Any, plot: Plot) -> None:
         labels += axes.set_xticklabels([shown(tick) for tick in plot.ticks], **slant)
     named = [(handle, series.label) for handle, series in zip(handles, plot.series, strict=True) if series.label]
     if named:
-        # Among coloured points, a legend's own would pass for data, and grouped bars leave it no room.
-        is_full = any(own.width or (own.kind == "points" and own.colour is not None) for own in plot.series)
+        # Among coloured points, a legend's own would pass for data, and bars leave it no room.
+        is_full = any(own.kind == "bars" or (own.kind == "points" and own.colour is not None) for own in plot.series)
         beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_full else {}
         # Matplotlib drops a label that starts with an underscore, so the text is set afterwards.
         legend = axes.legend([handle for handle, _ in named], ["label"] * len(named), frameon=False, **beside)

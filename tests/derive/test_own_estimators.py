@@ -9,7 +9,7 @@ from scipy import stats
 import symgen as sg
 from symgen import catalog
 from symgen.derive.information import interval_steps
-from symgen.derive.information.estimator_steps import bound_for
+from symgen.derive.information.efficiency_steps import bound_for
 from symgen.solve.information.estimator_moments import EstimatorMoments
 
 

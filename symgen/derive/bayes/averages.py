@@ -1,44 +1,36 @@
-"""What a Bayesian sheet averages over the posterior: its mean and variance, the evidence and a new observation."""
+"""The posterior mean, variance and credible interval on a Bayesian sheet."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
 from symgen.algebra.exponentials import exponentiated
-from symgen.algebra.indexed import Entry, free_indices
 from symgen.algebra.integrals.integrand import Integrand, Margin
 from symgen.algebra.integrals.scalar import PowerIntegrand, ScalarIntegrand
 from symgen.algebra.logs import expand_logs
-from symgen.algebra.matrices import Mat, is_matrix
-from symgen.algebra.nodes import Statistic, holds, size
+from symgen.algebra.matrices import Mat, inverse, is_matrix
+from symgen.algebra.nodes import Statistic, holds
 from symgen.algebra.roots import invert
 from symgen.algebra.simplifying import simplified
-from symgen.algebra.tidy import factored, multiplied_out
-from symgen.derive.bayes.display import closed_forms, condition_steps, in_sums, integral_over, integrated, product_form
-from symgen.derive.bayes.naming import candidates, name_of
+from symgen.algebra.tidy import multiplied_out
+from symgen.derive.bayes.display import closed_forms, condition_steps, in_sums, integrated, product_form
 from symgen.derive.bayes.results import PosteriorResults, in_order
-from symgen.derive.bayes.squares import square_identities
-from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say, working_step
+from symgen.record.steps import Line, Step, line, listing, result_step, say, working_step
 from symgen.record.written import (
+    AsMatrix,
     Between,
     Bracketed,
     Expected,
     Given,
     InOrder,
-    IntegralOver,
     Named,
     PlusMinus,
     Probability,
-    Ratio,
 )
-from symgen.runtime.distributions.cubature import MOST_INTEGRATED
-from symgen.verify.evaluate import Values, value_of
 
-MEAN, EVIDENCE, PREDICTIVE = "The posterior mean", "The evidence", "The predictive distribution"
-MAX_PRODUCT = 90
-"""A larger evidence is shown by its logarithm."""
+MEAN = "The posterior mean"
 
 
 def mean_steps(results: PosteriorResults) -> list[Step]:
@@ -50,12 +42,25 @@ def mean_steps(results: PosteriorResults) -> list[Step]:
     reason = say("The posterior of {} is symmetric about its centre. ", listing(centred)) if centred else ()
     words = "A further factor of the parameter leaves an integral of the same kind"
     if isinstance(stages[-1].variable, Mat) and stages[-1].variable.definite:
-        words = "Differentiating the logarithm of the normalising integral in its matrix constant gives the mean"
+        last = stages[-1]
+        u, (nu, psi) = write.plain(last.inner), last.constants.values()
+        mean = AsMatrix(Expected(Given(u, results.sample)), *u.shape)
+        if last.inner == last.variable:
+            slope = line(sp.MatMul(-sp.S.Half, mean), "=", sp.MatMul(-write.plain(nu) / 2, write.plain(inverse(psi))))
+            reason += say(
+                "Differentiate the logarithm of each side of the {} integral in {}. That gives {}. ",
+                last.NAME,
+                write.plain(psi),
+                slope,
+            )
+            words = ""
+        else:
+            words = f"The mean of the inverse of a {last.NAME} matrix is a standard result"
     steps, last = [], stages[-1]
     if len(centred) < len(means) and (worked := _moment(results, last, 1, means[last.variable].value)):
         steps, reason = [working_step(section, "first moment", (*reason, f"{words}:"), worked)], ()
     lines = closed_forms(results, means, [results.expected(parameter) for parameter in means])
-    closing = "So" if steps or len(centred) == len(means) else f"{words}, so"
+    closing = "So" if steps or len(centred) == len(means) or not words else f"{words}, so"
     margins = _beyond_properness(results, [margin for mean in means.values() for margin in mean.margins])
     return [
         *steps,
@@ -196,153 +201,3 @@ def _by_tail(results: PosteriorResults, section: str) -> list[Step]:
         line(event, "=", chance),
     )
     return [Step(section, "credible ends", words, (line(name, "in", Between(*ends)),))]
-
-
-def evidence_steps(results: PosteriorResults) -> list[Step]:
-    write, inference = results.write, results.inference
-    if any(variable.space.discrete for variable in write.model.params):
-        return []
-    opening = "The evidence, or marginal likelihood, is the likelihood averaged over the prior"
-    lines = [line(results.evidence, "=", integral_over(write, results.likelihood_times_prior))]
-    if (value := inference.log_evidence) is None or inference.log_prior_mass is None:
-        return [
-            Step(EVIDENCE, "definition", (f"{opening}:",), tuple(lines), detail=Detail.BRIEF),
-            Step(EVIDENCE, "open", _without_closed_form(results), detail=Detail.BRIEF),
-        ]
-    is_product = not value.has(Statistic) or (size(value) <= MAX_PRODUCT and not value.has(Mat))
-    closed = line(sp.log(results.evidence), "=", write.mean(value, bars=True))
-    if is_product:
-        closed = line(results.evidence, "=", product_form(write, value))
-    if is_product and len(inference.stages) == 1:
-        constant = expand_logs(inference.stages[0].outside - inference.log_prior_mass.value, inference.stages[0].signs)
-        lines.append(line(None, "=", in_order(product_form(write, constant), integrated(write, *inference.stages)[0])))
-    reason = f"{opening}. It keeps the constant factors that the posterior dropped:"
-    how: Prose = ("The integral is the one that normalised the posterior, so",)
-    if not lines[1:]:
-        parameters = write.model.parameters
-        ratio = Ratio(results.likelihood_times_prior, results.density(parameters, (), True))
-        how = say("By Bayes' rule, {} at any one point. ", line(results.evidence, "=", ratio))
-        centres = [
-            line(write.plain(s.variable), "=", write.plain(m.value))
-            for s in inference.stages[:1]
-            if s.is_square and (m := s.mode())
-        ]
-        how += say("Take {}, where the posterior's square vanishes. ", *centres) if centres else ()
-        how += ("The other parameters cancel, which leaves" if inference.stages[1:] else "That gives",)
-    words = "The prior has been scaled to integrate to one, which needs {}."
-    return [
-        working_step(EVIDENCE, "definition", reason, lines, Detail.BRIEF),
-        *(square_identities(results, EVIDENCE) if lines[1:] else ()),
-        result_step(EVIDENCE, "evidence", how, [closed]),
-        *condition_steps(results, EVIDENCE, words, inference.log_prior_mass.margins),
-    ]
-
-
-def _without_closed_form(results: PosteriorResults) -> Prose:
-    joint, params = results.inference.joint, results.write.model.params
-    if joint.unweighted:
-        names = listing([results.write.whole(variable.symbol) for variable in joint.unweighted])
-        return say("A prior that is flat in {} cannot be scaled to integrate to one, so there is no evidence.", names)
-    is_flat = not holds(joint.log_prior, joint.model.parameters)
-    if results.inference.is_improper or (is_flat and any(v.space.high.is_infinite for v in params)):
-        return ("The prior's own integral is infinite, so it cannot be scaled, and there is no evidence.",)
-    words = "" if joint.proper else "It exists only if the prior can be scaled to integrate to one. "
-    if words and results.inference.stages:
-        return (words,)
-    what = "it" if results.inference.stages else "it, the posterior mean or the predictive density"
-    if joint.model.constraints or len(params) > MOST_INTEGRATED or any(v.space.definite for v in params):
-        return (f"{words}No closed form was found for {what}.",)
-    few = f", for at most {MOST_INTEGRATED} parameters" if any(v.shape for v in params) else ""
-    return (f"{words}No closed form was found for {what}. Numerical integration serves instead{few}.",)
-
-
-def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> list[Step]:
-    """`trials` has values at which a customary name is compared with the density."""
-    write, inference, model = results.write, results.inference, results.write.model
-    if inference.log_predictive is None:
-        return []
-    averaged = in_order(results.new_density, results.density(model.parameters, (), True))
-    lines = [line(results.predictive, "=", integral_over(write, averaged))]
-    new, shown = [variable.symbol for variable in results.new_columns], results.on_new_row(inference.log_predictive)
-    stage, *later = inference.stages
-    words: Prose | str = "This is an integral of the same kind as the posterior's, so"
-    if stage.is_square and not later:
-        words = (
-            "The model's mean is linear in the parameter, so under the posterior it is normal. A new observation adds "
-            "the model's independent normal noise to it. The sum is normal, and the variances add:"
-        )
-    elif stage.is_square and len(later) == 1 and (inner := stage.log_expectation(model.log_density)):
-        other = later[0].variable
-        given = product_form(write, results.on_new_row(expand_logs(inner.value, stage.signs)), [other])
-        left = IntegralOver(in_order(given, results.density([other], (), True)), write.whole(other))
-        lines.append(line(None, "=", left, note=say("Gaussian integral in {}", write.whole(stage.variable))))
-        words = _last_integral(results, later[0], results.on_new_row(expand_logs(inner.value, stage.signs)))
-    elif not (later or stage.end is not None or free_indices(stage.variable) or isinstance(stage.variable, Mat)):
-        tilted = stage.like(results.on_new_row(model.log_density) + stage.log_density, stage.space)
-        if tilted:
-            constant, (integral, closed) = product_form(write, tilted.outside), integrated(write, tilted)
-            lines += [line(None, "=", in_order(constant, part)) for part in (integral, closed)]
-            words = "That is,"
-    elif stage.space.simplex and isinstance(model.density, Entry):
-        mean = Expected(Given(write.plain(results.on_new_row(model.density)), results.sample))
-        lines.append(line(None, "=", mean))
-        words = "So the probability of each value is the posterior mean of its parameter:"
-    elif stage.end is not None:
-        words = "Only parameters that allow the new observation count, so the tighter limit applies. Integrating,"
-        if len(limits := [own for own in shown.atoms(sp.Max, sp.Min) if own.has(stage.end)]) == 1 and not later:
-            body = product_form(write, results.on_new_row(model.log_density) + stage.log_density, [stage.variable])
-            ends = (write.plain(limits[0] if end == stage.end else end) for end in (stage.space.low, stage.space.high))
-            lines.append(line(None, "=", sp.Integral(body, (write.plain(stage.variable), *ends))))
-    closed = line(results.predictive, "=", product_form(write, shown, new if holds(shown, new) else ()))
-    if model.groups:
-        cases = [(results.on_new_row(group), at) for group, at in model.groups]
-        pieces = (product_form(write, expand_logs(shown.xreplace({g: at}), stage.signs), new) for g, at in cases)
-        tests = (sp.Eq(write.plain(group), at) for group, at in cases)
-        closed = line(results.predictive, "=", sp.Piecewise(*zip(pieces, tests, strict=True)))
-    reason = "The distribution of a new observation is the model's, averaged over the posterior:"
-    return [
-        working_step(PREDICTIVE, "definition", reason, lines, Detail.BRIEF),
-        result_step(PREDICTIVE, "predictive", words, [closed]),
-        *_predictive_name(results, shown, trials),
-    ]
-
-
-def _last_integral(results: PosteriorResults, stage: Integrand, log_factor: sp.Expr) -> Prose:
-    """How the new value changes the constants of the integral that is left."""
-    write, tilted = results.write, stage.like(log_factor + stage.log_density, stage.space)
-    pairs = zip(stage.constants.values(), tilted.constants.values(), strict=True) if tilted else ()
-    changes = [
-        say("{} in place of {}", write.plain(new if is_matrix(new) else old + factored(new - old)), write.plain(old))
-        for old, new in pairs
-    ]
-    words = say(
-        f"What is left is the posterior's {stage.NAME} integral, with {{}}. ", listing(changes) or "new constants"
-    )
-    if not isinstance(stage.variable, Mat):
-        return (*words, "Dividing the new integral by the old gives")
-    return (
-        *words,
-        "In the ratio of the new integral to the old, all but two gamma functions cancel. The determinant of a "
-        "matrix plus an outer product is its own, times one plus a quadratic form in its inverse. So",
-    )
-
-
-def _predictive_name(results: PosteriorResults, log_density: sp.Expr, trials: Sequence[Values]) -> list[Step]:
-    write, model = results.write, results.write.model
-    observed = [new for new, old in zip(results.new_columns, model.columns, strict=True) if old in model.data]
-    if observed[1:] or model.groups or not trials:
-        return []
-    derived, signs = write.plain(log_density), results.inference.stages[0].signs
-    for stated in candidates(write, log_density, observed[0], signs):
-        if abs(value_of(stated.log_density, trials[0]) - value_of(derived, trials[0])) < 1e-9:
-            left = Named(results.predictive.args[1][0], derived)
-            words = f"This is the {stated.name} distribution{_CONVENTIONS.get(stated.name, '')}:"
-            return [result_step(PREDICTIVE, "named", words, [line(left, "distributed", name_of(stated))])]
-    return []
-
-
-_CONVENTIONS = {
-    "negative binomial": ", of the failures before a number of successes with a given probability",
-    "Student t": ", by its degrees of freedom, centre and scale",
-    "Lomax": ", a Pareto distribution shifted to start at zero",
-}

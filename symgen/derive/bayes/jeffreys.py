@@ -24,7 +24,7 @@ from symgen.model.family import Family
 from symgen.model.model import Variable
 from symgen.record.steps import Detail, Prose, Step, line, result_step, say
 from symgen.record.writer import Writer, in_full
-from symgen.record.written import Call
+from symgen.record.written import Call, Partial
 from symgen.runtime.errors import require
 from symgen.solve.information.form import axes_of
 from symgen.verify.boxes import Reference, checked
@@ -66,12 +66,21 @@ class Jeffreys:
         steps = [step for step in score_steps(forms) + information_steps(forms) if step.rule != "sample"]
         steps = [replace(step, section=INFORMATION, boxed=False) for step in steps]
         name = forms.name if forms.is_one_number else Call(sp.Symbol("det"), sp.Tuple(forms.name), sp.Tuple())
+        phi = sp.Symbol(write.names.kept("other parameter", "phi", "psi", "eta"))
+        theta = (
+            write.plain(forms.params[0].symbol)
+            if forms.is_one_number
+            else sp.Symbol(write.names.kept("one parameter", "theta", "xi"))
+        )
+        new, old = (Call(forms.letter, sp.Tuple(own), sp.Tuple()) for own in (phi, theta))
         words = say(
             "Jeffreys' prior is proportional to the square root of {}{}. A change of parameter multiplies the score "
-            "by the derivative of that change, so the information by its square, and its root by the Jacobian. That is "
+            "by the derivative of that change, so the information by its square, and its root by the Jacobian: in "
+            "one dimension, {}. That is "
             "how a density changes, so the prior is the same however the model is parametrised. Here",
             "the information" if forms.is_one_number else "the determinant of the information",
             ", taken over the changes that keep the sum at one" if self._model.constraints else "",
+            line(sp.sqrt(new), "=", sp.sqrt(old) * sp.Abs(Partial(theta, phi))),
         )
         root = write.plain(exponentiated(expand_logs(sp.log(self._determinant), self._signs) / 2))
         box = result_step(PRIOR, "jeffreys", words, [line(sp.sqrt(name), "=", root)])

@@ -34,7 +34,7 @@ def sample_steps(results: PosteriorResults) -> list[Step]:
     steps = likelihood_steps(results.write, results.inference.joint.objective)
     if not results.inference.update and points_of(results):
         return [step for step in steps if step.rule == "product"]
-    return [replace(step, reason=("Its logarithm is",)) if step.rule == "logarithm" else step for step in steps]
+    return [replace(step, reason=("The log-likelihood is",)) if step.rule == "logarithm" else step for step in steps]
 
 
 def prior_steps(results: PosteriorResults, found: bool, pseudo_observations: Mapping[str, sp.Expr]) -> list[Step]:
@@ -171,7 +171,7 @@ def posterior_steps(results: PosteriorResults) -> list[Step]:
         return [*steps, Step(POSTERIOR, "open", (words,))]
     update = (line(write.plain(name), "=", in_sums(write, value)) for name, value in inference.definitions.items())
     words = (
-        "This has the form of the prior, with the hyperparameters updated to"
+        "The posterior has the form of the prior, with the hyperparameters updated to"
         if inference.update.replaces
         else "where we have written"
     )

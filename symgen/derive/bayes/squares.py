@@ -5,7 +5,7 @@ import sympy as sp
 from symgen.algebra.indexed import free_indices
 from symgen.algebra.matrices import is_matrix
 from symgen.derive.bayes.results import PosteriorResults, in_order
-from symgen.record.steps import Step, line
+from symgen.record.steps import Step, line, say
 from symgen.record.written import InOrder, Ratio
 
 
@@ -30,7 +30,14 @@ def square_identities(results: PosteriorResults, section: str) -> list[Step]:
         "the second merges the sample's square with the prior's"
     )
     closing = ". For vectors, each square is a quadratic form:" if is_matrix(x) else ":"
-    return [Step(section, "two squares", (words + closing,), lines)]
+    meaning = say(
+        "There {} is the sample's mean and {} the prior's centre, and {} and {} are the weights of their squares.",
+        u,
+        v,
+        a,
+        b,
+    )
+    return [Step(section, "two squares", (words + closing,), lines), Step(section, "their letters", meaning)]
 
 
 def _square(first: sp.Expr, second: sp.Expr) -> sp.Expr:

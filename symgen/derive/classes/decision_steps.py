@@ -8,33 +8,28 @@ from symgen.algebra.expansion import expand, paired
 from symgen.algebra.indexed import Across, free_indices, looked_up
 from symgen.algebra.matrices import is_matrix
 from symgen.algebra.nodes import holds, size
-from symgen.algebra.tails import Phi
 from symgen.algebra.tidy import factored
 from symgen.derive.classes.boundary import LABELS, Boundary
+from symgen.derive.classes.error_steps import error_steps
 from symgen.derive.classes.estimation_steps import own_steps, proportion_steps, shared_steps
 from symgen.derive.classes.notation import ClassNotation
-from symgen.derive.information.bound_steps import normal_distribution
 from symgen.record.steps import Detail, Evidence, Line, Prose, Step, line, listing, result_step, say, working_step
 from symgen.record.written import (
     ArgMax,
     ArgMin,
     Bracketed,
     Call,
-    Expected,
     Given,
     Indicator,
     InOrder,
-    MaxOver,
     Named,
     Probability,
     WholeNumbers,
-    Words,
 )
 
 RULE = "The MAP rule"
 BOUNDARY = "The boundary between two classes"
 ESTIMATES = "The plug-in estimates"
-ERROR = "The probability of error"
 
 
 class DecisionSteps:
@@ -73,7 +68,7 @@ class DecisionSteps:
             *self._rule(),
             *self._boundary(),
             *self._estimates(),
-            *self._error(),
+            *error_steps(notation, self.boundary, self.omega, self.score()),
         ]
 
     def _rule(self) -> list[Step]:
@@ -318,76 +313,9 @@ class DecisionSteps:
             *shared_steps(notation, ESTIMATES, write.ell, "class", partial(notation.pooled, label, None)),
         ]
         share = line(notation.pi_hat[notation.k], "=", notation.size / write.n)
-        closing = f"So the {'MAP' if classes.with_prior else 'maximum-likelihood'} estimates are"
+        closing = f"So the {'' if classes.with_prior else 'maximum-likelihood '}estimates are"
         result = result_step(ESTIMATES, "plug-in", closing, (count, share, *self.estimates))
         return [*working, result, *how_solved(notation, ESTIMATES, "class")]
-
-    def _error(self) -> list[Step]:
-        if not self.classes.family.normalised:
-            return []
-        k, write, error = self.notation.k, self.write, Probability(Words("error"))
-        general = line(error, "=", 1 - Expected(MaxOver(self.posterior(k), k)))
-        words = say(
-            "At each {} the choice is right with the greatest posterior probability. So the error, which no classifier "
-            "can beat when the densities are true, is",
-            listing(list(self.x)),
-        )
-        steps = [Step(ERROR, "bayes error", words, (general,), evidence=Evidence.PROVED)]
-        if (distance := self.boundary.distance) is None:
-            return [
-                *steps,
-                Step(
-                    ERROR,
-                    "numerical",
-                    ("Equivalently, weight each class's chance of a wrong choice by its proportion:",),
-                    (
-                        line(
-                            error,
-                            "=",
-                            sp.Sum(
-                                self.notation.pi[k] * Probability(Given(Words("error"), self.omega[k])),
-                                self.notation.each,
-                            ),
-                        ),
-                    ),
-                ),
-            ]
-        delta, odds = sp.Symbol(write.names.fresh("Delta", "D")), sp.Symbol(write.names.fresh("t", "s", "tau"))
-        first, second = self.boundary.proportions
-        reason = say(
-            "With two classes, each log-density is a quadratic with the same curvature, so {} is linear in "
-            "normal data, and itself normal in each class. Write {} for the squared Mahalanobis distance between the "
-            "class means, and {} for the prior log-odds. Putting a class's mean and variance into that linear function "
-            "gives",
-            self.score(),
-            delta**2,
-            odds,
-        )
-        moments = tuple(
-            line(Given(self.score(), self.omega[label]), "distributed", normal_distribution(mean, delta**2))
-            for label, mean in zip(LABELS, (odds + delta**2 / 2, odds - delta**2 / 2), strict=True)
-        )
-        lines = (
-            line(delta**2, "=", write.plain(distance)),
-            line(odds, "=", self.boundary.log_odds),
-            line(error, "=", first * Phi(-delta / 2 - odds / delta) + second * Phi(-delta / 2 + odds / delta)),
-        )
-        wrong = (sp.Lt(self.score(), 0, evaluate=False), sp.Ge(self.score(), 0, evaluate=False))
-        chances = (Probability(Given(event, self.omega[label])) for event, label in zip(wrong, LABELS, strict=True))
-        by_class = line(error, "=", InOrder(first * next(chances), second * next(chances)))
-        standardise = say(
-            "Standardise {} in each class, and write {} for the standard normal distribution function:",
-            self.score(),
-            sp.Symbol("Phi"),
-        )
-        closing = say("With equally probable classes, {} and the error is {}.", line(odds, "=", 0), Phi(-delta / 2))
-        return [
-            *steps,
-            Step(ERROR, "in each class", reason, moments),
-            Step(ERROR, "wrong sign", ("The error is its chance of having the wrong sign:",), (by_class,)),
-            Step(ERROR, "normal error", standardise, lines, evidence=Evidence.PROVED, boxed=True),
-            Step(ERROR, "phi", closing),
-        ]
 
 
 def how_solved(notation: ClassNotation, section: str, noun: str) -> list[Step]:

@@ -312,7 +312,8 @@ class WorkedExample:
         space, names = self._model.data[0].space, {cut: sp.Dummy(real=True) for cut in self._cuts}
         ends = max(region.low, self._of_class(space.low, k)), min(region.high, self._of_class(space.high, k))
         density = self._of_class(density_of(self._model), k)
-        mass = mass_between(density, self._x, *(names.get(end, end) for end in ends), self._model.signs)
+        low, high = (names.get(end, end) for end in ends)
+        mass = mass_between(density, self._x, low, high, self._model.signs)
         if mass is None or any(not own.is_number and own.count(sp.Dummy) > 1 for own in mass.atoms(Phi)):
             return None
         shown = mass.xreplace({name: self._cuts[cut].args[0] for cut, name in names.items()})

@@ -66,8 +66,8 @@ def bound_steps(forms: Forms) -> list[Step]:
         sense = "One matrix exceeds another if the difference is positive semidefinite. " if has_blocks else ""
         if any(variable.space.definite for variable in forms.params):
             sense += (
-                "The inverse of a Kronecker product is the product of the inverses. The entries (j, k) and (k, j) of "
-                "a symmetric matrix are one parameter, so we put a half at each of those places in the vector. "
+                "The inverse of a Kronecker product is the product of the inverses. For the entry (j, k) of a "
+                "symmetric matrix, the combination has a half at (j, k) and a half at (k, j). "
             )
         lead = "So" if has_blocks and len(forms.params) == 1 else "On the diagonal,"
         steps.append(result_step(BOUND, "bound", sense + lead, lines))
@@ -88,10 +88,11 @@ def _matrix_inequality(forms: Forms, estimator: sp.Symbol) -> list[Step]:
     along, score, spread = _form(u.T, t), _form(h.T, total), _form(h.T, information, h)
     opening = say(
         "Let the vector {} have an unbiased estimator for each entry of the parameters, and let {} be the sum of the "
-        "scores. Move the parameters along {} {}. Differentiating the mean of {} under the {} sign gives {}, for any "
-        "vector {}. So by the Cauchy–Schwarz inequality,",
-        t, total, "an allowed change" if is_held else "a vector", h, along, _sign(forms),
-        line(Covariance(sp.Tuple(along, score)), "=", _form(u.T, h)), u,
+        "scores. Move the parameters along {} {}. The sample's density then changes at the rate of that density times "
+        "{}, which has mean zero. So for any vector {}, differentiating the mean of {} under the {} sign gives {}. By "
+        "the Cauchy–Schwarz inequality,",
+        t, total, "an allowed change" if is_held else "a vector", h, score, u, along, _sign(forms),
+        line(_form(u.T, h), "=", Expected(Factors(along, score)), "=", Covariance(sp.Tuple(along, score))),
     )  # fmt: skip
     lines = (line(_form(u.T, h) ** 2, "<=", Variance(along) * Variance(score), "=", Factors(Variance(along), spread)),)
     best, bound = _best_change(forms, u, h)
@@ -116,9 +117,16 @@ def _best_change(forms: Forms, u: sp.MatrixSymbol, h: sp.MatrixSymbol) -> tuple[
     write, constraints = forms.write, forms.write.model.constraints
     choice = line(h, "=", sp.MatMul(_inverse(forms), u))
     if not constraints:
-        return [], say(
+        symmetric = say(
+            "An allowed change of a symmetric matrix is symmetric. The estimator is too, so we may take that part of "
+            "{} to be symmetric, and do so from here on, also for a gradient. Then the choice that follows is "
+            "allowed. ",
+            u,
+        )
+        words = say(
             "Take {}. Both {} and the last factor are then the same quadratic form, which leaves", choice, _form(u.T, h)
         )
+        return [], (symmetric if any(variable.space.definite for variable in forms.params) else ()) + words
     if constraints[1:] or free_indices(constraints[0].excess):
         return [], say("Take {}, with the inverse taken over the allowed changes. That leaves", choice)
     inverse = sp.MatrixSymbol(write.names.kept("free inverse", "B", "C", "M"), u.rows, u.rows)
@@ -144,8 +152,11 @@ def _best_change(forms: Forms, u: sp.MatrixSymbol, h: sp.MatrixSymbol) -> tuple[
         )
         steps.append(Step(BOUND, "parts", words))
     return steps, say(
-        "So {} is allowed. Both {} and the last factor are then the same quadratic form, which leaves",
+        "So {} is allowed. The information times it is {} less a multiple of {}, so the last factor equals {}. "
+        "That leaves",
         choice,
+        u,
+        normal,
         _form(u.T, h),
     )
 

@@ -13,7 +13,8 @@ from symgen.algebra.simplifying import simplified
 from symgen.algebra.spaces import Positive
 from symgen.algebra.tidy import multiplied_out
 from symgen.derive.information.bound_steps import normal_distribution
-from symgen.derive.information.estimator_steps import MomentSteps, applied, attains, bound_for
+from symgen.derive.information.efficiency_steps import applied, attains, bound_for
+from symgen.derive.information.estimator_steps import MomentSteps
 from symgen.derive.information.forms import Forms
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, say, working_step
 from symgen.record.written import Expected, InOrder, Named, Partial, Variance, times

@@ -1,4 +1,4 @@
-"""The bias and the variance of the estimates, worked out and set against the bound."""
+"""The bias and the variance of the estimates, worked out."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,55 +6,33 @@ from dataclasses import replace
 import sympy as sp
 
 from symgen.algebra.indexed import Holds
-from symgen.algebra.matrices import Mat, is_matrix, product, trace, transpose
+from symgen.algebra.matrices import is_matrix, product, trace, transpose
 from symgen.algebra.nodes import Avg, Statistic, holds, outermost, size, varies
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import multiplied_out
 from symgen.derive.information.distribution_steps import ChiSquare, extreme_steps
+from symgen.derive.information.efficiency_steps import MOMENTS, efficiency_steps
 from symgen.derive.information.expectation_steps import letters_explained
 from symgen.derive.information.forms import Forms
 from symgen.derive.information.steps import score_name
 from symgen.model.model import FamilyModel
 from symgen.record.steps import Detail, Line, Prose, Step, equal, line, listing, say, working_step
-from symgen.record.writer import matrix_product
 from symgen.record.written import (
     AsMatrix,
     Bracketed,
-    Call,
     Covariance,
     Expected,
     InOrder,
     Named,
     Variance,
-    Words,
     times,
 )
-from symgen.solve.information.bound import delta_method
 from symgen.solve.information.estimator_moments import EstimatorMoments, SamplingMoments
 from symgen.solve.integrate.expectation.distribution import grad_in
 from symgen.solve.maximise.problem import EXISTENCE, MAXIMUM, SOLUTION, mean_score
 
-ESTIMATES, MOMENTS = "The estimates", "Bias and variance"
+ESTIMATES = "The estimates"
 MAX_SHOWN = 28
-
-
-def bound_for(forms: Forms, target: sp.Expr) -> sp.Expr | None:
-    """From n observations. For a vector, a covariance matrix."""
-    if isinstance(target, Mat):
-        found = forms.bound.variance(next(variable for variable in forms.params if variable.symbol == target))
-    else:
-        found = delta_method(forms.information, forms.bound, target) if forms.information.regular else None
-    return None if found is None else product(1 / forms.n, found)
-
-
-def attains(forms: Forms, moments: SamplingMoments) -> bool:
-    """Whether the estimate is unbiased with the least variance that the bound allows, at every n."""
-    if moments.rule == "linear":
-        return True
-    bound = bound_for(forms, moments.target)
-    if bound is None or moments.variance is None or moments.mean != moments.target:
-        return False
-    return bool(forms.information.expectations.tidied(moments.variance - bound) == 0)
 
 
 def estimate_steps(forms: Forms, solved: Sequence[Step]) -> list[Step]:
@@ -88,7 +66,7 @@ class MomentSteps:
         for moments in found:
             steps += [*self._invariance(moments), *self.of(moments)]
             steps += letters_explained(MOMENTS, [moments.mean])
-            steps += self._verdict(moments)
+            steps += efficiency_steps(forms, moments, self._hat(moments))
         done = [moments.target for moments in found]
         if left := [forms.write.hat(p) for p in self._model.parameters if p not in done]:
             steps.append(
@@ -266,7 +244,16 @@ class MomentSteps:
         score = write.total(
             mean_score(self._moments.distributions.maximum.recipe.objective, target, self._model.parameters)
         )
-        total = AsMatrix(Named(sp.MatrixSymbol(write.names.kept("total", "U", "V"), *score.shape), score), *score.shape)
+        total = AsMatrix(
+            Named(
+                sp.MatrixSymbol(
+                    write.names.kept("total" if len(forms.params) == 1 else ("total", target), "U", "R", "Z"),
+                    *score.shape,
+                ),
+                score,
+            ),
+            *score.shape,
+        )
         inverse, information = forms.mean(moments.variance), forms.sample_block(variable, variable)
         name = sp.MatrixSymbol(write.names.kept("inverse", "B", "C", "M"), *inverse.shape)
         named = AsMatrix(Named(name, inverse), *inverse.shape)
@@ -285,8 +272,8 @@ class MomentSteps:
             ),
         ]
         reason = say(
-            "The sample's score {} is linear in {}, and zero at the estimate. Its mean is zero, and its covariance "
-            "matrix is the sample's information {}. So",
+            "Let {} be the sample's score in {}. It is linear in that parameter, and zero at the estimate. Its mean "
+            "is zero, and its covariance matrix is that parameter's part of the sample's information, {}. So",
             total,
             write.plain(target),
             sp.Inverse(name),
@@ -378,58 +365,17 @@ class MomentSteps:
         else:
             spread = InOrder(second, -(first**2))
             shown = (line(moment, "=", moment.args[1]) for moment in (first, second))
-            known = say("by the gamma integral {}", listing([*shown][: len(self._results(moments))]))
+            r, k = (sp.Symbol(self._write.names.kept(("gamma integral", own), *own)) for own in ("rqm", "klj"))
+            rule = line(Expected(v**r), "=", 2**r * sp.gamma(k / 2 + r) / sp.gamma(k / 2))
+            known = say(
+                "the gamma integral gives {} for {} degrees of freedom. Here {}",
+                rule,
+                k,
+                listing([*shown][: len(self._results(moments))]),
+            )
         lines = self._results(moments, [offset + factor * first], [times(factor**2, spread)])
         reason = say("Now {}, and {}. So", line(self._hat(moments), "=", offset + factor * v**power), known)
         return self._step(moments, reason, lines if with_mean else lines[1:])
-
-    def _verdict(self, moments: SamplingMoments) -> list[Step]:
-        forms, signs, hat = self._forms, self._model.signs, self._hat(moments)
-        bound, variance = bound_for(forms, moments.target), moments.variance
-
-        def said(words: Prose, *lines: Line) -> Step:
-            return working_step(MOMENTS, "efficiency", words, lines, Detail.BRIEF)
-
-        is_number = variance is not None and not is_matrix(moments.target)
-        mse = (" Its mean squared error is its variance.",) if is_number else ()
-        if attains(forms, moments):
-            is_new = moments.target not in self._model.parameters and bound is not None
-            which = say(" for {}, which is {},", forms.mean(moments.target), forms.mean(bound)) if is_new else ()
-            words = say(
-                "So {} is unbiased, and attains the bound{} at every {}: it is efficient.", hat, which, forms.write.n
-            )
-            return [said(words + mse)]
-        if moments.mean == moments.target:
-            return [said(say("So {} is unbiased.{} {}", hat, mse, _against(forms, variance, bound)))]
-        bias = simplified(moments.mean - moments.target, signs)
-        if size(bias) >= 20 or bias.has(sp.gamma):
-            return [said(say("The mean of {} is not {}, so it is biased.", hat, forms.mean(moments.target)))]
-        name = applied("Bias", hat)
-        lines = [line(name, "=", forms.mean(bias))]
-        if variance is not None and not is_matrix(bias) and size(error := simplified(variance + bias**2, signs)) < 40:
-            parts = InOrder(Named(Variance(hat), forms.mean(variance)), Named(name, forms.mean(bias)) ** 2)
-            lines.append(line(applied("MSE", hat), "=", parts, "=", forms.mean(error)))
-        words = say("So {} is biased{}:", hat, ", with this bias and mean squared error" if lines[1:] else "")
-        target = moments.target
-        factor = simplified(
-            moments.mean.xreplace({target: sp.S.One}) if is_matrix(target) else moments.mean / target, signs
-        )
-        if holds(factor, self._model.parameters) or size(factor) > 15:
-            return [said(words, *lines)]
-        unbiased = (matrix_product if is_matrix(target) else sp.Mul)(forms.mean(1 / factor), hat)
-        if variance is None:
-            return [said(words, *lines), said(say("The multiple {} is unbiased.", unbiased))]
-        spread = simplified(variance / factor**2, signs)
-        parts = forms.mean(1 / factor) ** 2 * Named(Variance(hat), forms.mean(variance))
-        steps = [
-            said(words, *lines),
-            said(
-                say("Dividing by the factor {} removes the bias:", forms.mean(factor)),
-                line(Expected(unbiased), "=", forms.mean(target)),
-                line(Variance(unbiased), "=", parts, "=", forms.mean(spread)),
-            ),
-        ]
-        return steps + ([said(against)] if (against := _against(forms, spread, bound)) else [])
 
 
 _UNWORKED = {
@@ -456,22 +402,7 @@ def _about_means(expr: sp.Expr) -> sp.Expr:
     return expr.xreplace({Avg(mean.body**2): spread + mean**2 for mean, spread in pairs if spread in means})
 
 
-def applied(name: str, estimate: sp.Expr) -> sp.Expr:
-    return Call(Words(name), sp.Tuple(estimate), sp.Tuple())
-
-
 def _provided(forms: Forms, needs: Sequence[sp.Expr]) -> Prose:
     """n > 5 for n/2 - 5/2."""
     parts = [need.primitive()[1].as_coeff_Add() for need in needs]
     return say("for {}", listing([line(forms.mean(rest), ">", -number) for number, rest in parts])) if needs else ()
-
-
-def _against(forms: Forms, variance: sp.Expr | None, bound: sp.Expr | None) -> Prose:
-    if variance is None or bound is None or is_matrix(bound):
-        return ()
-    ratio = simplified(bound / variance, forms.write.model.signs)
-    return say(
-        "The Cramér–Rao bound for it is {}, so its efficiency, the bound over its variance, is {}.",
-        forms.mean(bound),
-        forms.mean(ratio),
-    )

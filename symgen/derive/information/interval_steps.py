@@ -10,7 +10,7 @@ from symgen.algebra.roots import invert
 from symgen.algebra.simplifying import simplified
 from symgen.derive.information.bound_steps import normal_distribution
 from symgen.derive.information.distribution_steps import ChiSquare, chi_square
-from symgen.derive.information.estimator_steps import bound_for
+from symgen.derive.information.efficiency_steps import bound_for
 from symgen.derive.information.forms import Forms
 from symgen.model.model import Variable
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say

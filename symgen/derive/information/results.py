@@ -10,7 +10,7 @@ from symgen.algebra.indexed import free_indices
 from symgen.algebra.matrices import is_matrix
 from symgen.algebra.nodes import holds
 from symgen.algebra.simplifying import simplified
-from symgen.derive.information.estimator_steps import bound_for
+from symgen.derive.information.efficiency_steps import bound_for
 from symgen.derive.information.forms import Forms
 from symgen.model.model import Variable
 from symgen.record.question import Question

@@ -58,7 +58,7 @@ class SamplingStudy:
             values = true + (values - true + np.pi) % (2 * np.pi) - np.pi
         series, missing = [_histogram(values)], self._repeats - len(values)
         caption = say(
-            f"The estimates of {{}} from {self._repeats} samples of {{}}, drawn at the true value {true:.5g}. "
+            f"The estimates of {{}} from {self._repeats} samples of {{}}, drawn with {true:.5g} as the true value. "
             + (f"{missing} of the samples have no estimate, and are left out. " if missing else "")
             + f"The mean is {values.mean():.4g} and the standard deviation {values.std():.3g}",
             entry_name(name, place),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import sympy as sp
 
 from symgen.algebra.indexed import Holds, Over
-from symgen.algebra.matrices import Mat, is_column, normal
+from symgen.algebra.matrices import Inv, Mat, is_column, normal
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import holds, size
 from symgen.derive.information.expectation_steps import by_parts, expectation_steps, letters_explained, quadrature_steps
@@ -98,17 +98,19 @@ def information_steps(forms: Forms) -> list[Step]:
         whole = "probabilities sum" if all(v.space.discrete for v in write.model.data) else "density integrates"
         within = " along the changes that keep the constraint" if write.model.constraints else ""
         words += (
-            f". The {whole} to one. Differentiating that once shows that the score has mean zero{within}, and twice "
-            f"that the information is minus the expected "
-            f"{'second derivative' if alone else 'matrix of second derivatives'}:"
+            f". The {whole} to one, and differentiating that shows that the score has mean zero{within}. "
+            "Differentiating again shows that the information is also minus the expected "
+            + ("second derivative:" if alone else "matrix of second derivatives:")
         )
     else:
         words += ". Second derivatives would miss the kinks, so we take it as it stands:" if information.kinks else ":"
     lines = [shown for first, second in blocks for shown in _block_lines(forms, first, second, density)]
     only = len(blocks) == 1
     detail = Detail.BRIEF if only else Detail.NORMAL
+    if matrices := _layout(forms) + (_along_matrices(forms) if information.by_curvature else []):
+        steps += [Step(INFORMATION, "definition", (words[:-1] + ".",)), *matrices]
+        words = "So the blocks are" if lines[1:] else "So"
     steps.append(Step(INFORMATION, "information", (words,), tuple(lines), boxed=only, detail=detail))
-    steps += _along_matrices(forms) if information.by_curvature else []
     steps += quadrature_steps(INFORMATION, information.is_closed)
     names = [
         [forms.block_name(a, b) if information.means[a, b].open != 0 else forms.block(a, b) for b in forms.params]
@@ -122,9 +124,25 @@ def information_steps(forms: Forms) -> list[Step]:
     return [*steps, result_step(INFORMATION, "result", reason, [result]), *_remarks(forms)]
 
 
+def _layout(forms: Forms) -> list[Step]:
+    if all(is_column(v.symbol) for v in forms.params if isinstance(v.symbol, Mat)):
+        return []
+    a, b, h = (sp.MatrixSymbol(forms.write.names.kept(("any matrix", own), *own), 2, 2) for own in ("AP", "FR", "MN"))
+    words = say(
+        "A matrix parameter is read line by line as one long vector. Its block is a Kronecker product {}, which "
+        "pairs the parameter's entries (j, k) and (l, m) with entry (j, l) of {} times entry (k, m) of {}. So the "
+        "quadratic form of that product in the entries of a matrix {} is {}.",
+        sp.KroneckerProduct(a, b), a, b, h, sp.Trace(sp.MatMul(h.T, a, h, b.T)),
+    )  # fmt: skip
+    symmetric = (
+        " Only symmetric changes of a symmetric matrix count." if any(v.space.definite for v in forms.params) else ""
+    )
+    return [Step(INFORMATION, "layout", say("{}{}", words, symmetric))]
+
+
 def _along_matrices(forms: Forms) -> list[Step]:
     """The blocks that no matrix of second derivatives shows, as forms in the changes of the parameters."""
-    write, lines, changes = forms.write, list[Line](), dict[Variable, sp.Expr]()
+    write, lines, means, changes = forms.write, list[Line](), list[Line](), dict[Variable, sp.Expr]()
     for (first, second), block in forms.information.upper.items():
         pair = [variable.symbol for variable in (first, second)]
         if not all(isinstance(own, Mat) for own in pair) or all(map(is_column, pair)) or block.mean.open != 0:
@@ -133,17 +151,32 @@ def _along_matrices(forms: Forms) -> list[Step]:
             letter = write.names.kept(("change of", variable), *("vrq" if is_column(variable.symbol) else "HGD"))
             changes[variable] = Mat(sp.Symbol(letter, real=True), *variable.symbol.args[1:])
         moved = {change_in(v, side): changes[v] for side, v in enumerate((first, second))}
-        integrand, mean = (write.plain(normal(form.xreplace(moved))) for form in (block.integrand, block.mean.closed))
-        lines.append(
-            line(Expected(integrand), "=", mean, note=say("in {}", listing([*map(write.plain, dict.fromkeys(pair))])))
+        second_derivative, mean = (
+            write.plain(normal(own.xreplace(moved))) for own in (-block.integrand, block.mean.closed)
         )
+        name = sp.IndexedBase(write.names.kept("along", "D", "Q", "G"))[forms.label(first), forms.label(second)]
+        lines.append(line(name, "=", second_derivative))
+        means.append(line(-Expected(name), "=", mean))
+    if not lines:
+        return []
+    matrix, change = next((write.plain(v.symbol), write.plain(own)) for v, own in changes.items() if not is_column(own))
+    inverse = sp.Inverse(matrix) if matrix.is_square and forms.information.log_density.has(Inv) else None
+    rules = inverse and say(
+        " At first order, {} changes by {}, and {} by {}.",
+        inverse, sp.MatMul(-1, inverse, change, inverse),
+        sp.log(sp.Determinant(matrix)), sp.Trace(sp.MatMul(inverse, change)),
+    )  # fmt: skip
     words = say(
-        "To find a block with a matrix, move {}. Minus the second derivative of {} along those changes has the "
-        "block's quadratic form as its expectation:",
-        listing([say("{} by {}", write.plain(v.symbol), write.plain(change)) for v, change in changes.items()]),
+        "To find a block with a matrix, move {}.{} The second derivatives of {} along those changes are",
+        listing([say("{} by {}", write.plain(v.symbol), write.plain(own)) for v, own in changes.items()]),
+        rules or (),
         sp.log(write.f),
     )
-    return [Step(INFORMATION, "along changes", words, tuple(lines))] if lines else []
+    reason = "The mean of a quadratic form in a residual is the trace of its matrix times the residual's covariance. So"
+    return [
+        Step(INFORMATION, "along changes", words, tuple(lines)),
+        Step(INFORMATION, "their means", (reason,), tuple(means)),
+    ]
 
 
 def _block_lines(forms: Forms, first: Variable, second: Variable, density: sp.Expr) -> list[Line]:
@@ -191,18 +224,6 @@ def _plugged_in(forms: Forms, integrand: sp.Expr) -> list[sp.Expr]:
 
 def _remarks(forms: Forms) -> list[Step]:
     write, model, steps = forms.write, forms.write.model, []
-    if any(isinstance(v.symbol, Mat) and not is_column(v.symbol) for v in forms.params):
-        words = (
-            "Here a matrix parameter is read line by line as one long vector, and ⊗ is the Kronecker product. That "
-            "pairs the parameter's entries (j, k) and (l, m) with entry (j, l) of the first factor "
-            "times entry (k, m) of the second."
-        )
-        words += (
-            " Only symmetric changes of a symmetric matrix count."
-            if any(v.space.definite for v in forms.params)
-            else ""
-        )
-        steps.append(Step(INFORMATION, "layout", (words,)))
     closed, earlier = [mean.closed for mean in forms.information.means.values()], [*forms.information.scores.values()]
     steps += letters_explained(INFORMATION, closed, earlier)
     if model.constraints:

@@ -9,6 +9,7 @@ import sympy as sp
 
 from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import substituted, under_binders
+from symgen.algebra.limits import limit_at
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.spaces import SIDES, Positive, Space
 from symgen.model.family import Family
@@ -75,6 +76,12 @@ def _as_log_gamma(node: Any) -> Any:
     return sp.loggamma(*node.args[0].args) if isinstance(node, sp.log) and isinstance(node.args[0], sp.gamma) else node
 
 
+def _vanishes_at(prior: FamilyModel, x: sp.Symbol, end: sp.Expr, side: int) -> bool:
+    """Whether the density falls to zero at least as a power of the distance does, whatever its constants."""
+    power = limit_at((x - end) * derivative(prior.log_density, x), x, end, side, prior.signs)
+    return bool(power is not None and power.is_number and power > 0)
+
+
 def _narrowed(space: Space, name: str, prior: FamilyModel) -> tuple[Space, bool]:
     """The parameter's space within the prior's support, and whether that cuts the support."""
     variable = next((variable for variable in prior.data if variable.name == name), None)
@@ -94,6 +101,8 @@ def _narrowed(space: Space, name: str, prior: FamilyModel) -> tuple[Space, bool]
         end, own = support.end(side), space.end(side)
         own = own.xreplace({s: symbols.get(s.name, s) for s in own.atoms(sp.Symbol)})
         if end == own:
+            if support.is_open(side) and not space.is_open(side) and variable.symbol.is_Symbol and not space.discrete:
+                space = space.with_end(side, space.end(side), _vanishes_at(prior, variable.symbol, end, side))
             continue
         if prior.signs.at_least(side * own, side * end):
             space = replace(space.with_end(side, write.plain(end), support.is_open(side)), circular=False)

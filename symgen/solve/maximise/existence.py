@@ -37,7 +37,7 @@ def requirements(
     return list(found.values())
 
 
-def closing_words(needs: Iterable[Need], stated: bool) -> list[Step]:
+def closing_words(needs: Iterable[Need], stated: bool, is_numerical: bool) -> list[Step]:
     """`stated` says whether some condition stands on the sheet already."""
     if any(need.margin is sp.nan for need in needs):
         words = (
@@ -45,7 +45,8 @@ def closing_words(needs: Iterable[Need], stated: bool) -> list[Step]:
             "end of the parameter space, and then there is no estimate."
         )
         return [Step(EXISTENCE, "open question", (words,))]
-    words = "The estimate exists for every sample from the support."
+    words = "The estimate exists for every sample from the support"
+    words += ", as the likelihood never keeps rising towards an open end of the space." if is_numerical else "."
     return [] if stated else [Step(EXISTENCE, "always", (words,), evidence=Evidence.PROVED)]
 
 

@@ -103,7 +103,7 @@ def maximum_of(objective: sp.Expr, write: Writer, checker: Checker, strategies: 
     steps = [*limit_steps(problem), *done.steps, _result(done, estimates, equations), *_proof(done)]
     stated = [move.existence() for move in done.moves if isinstance(move, RegressionMove)]
     stated += [step for _, step in required]
-    steps += stated + closing_words(needs, bool(stated))
+    steps += stated + closing_words(needs, bool(stated), bool(remainder))
     return Maximum(
         recipe,
         tuple(steps),

@@ -1,0 +1,123 @@
+"""The distribution of a new observation on a Bayesian sheet."""
+
+from collections.abc import Sequence
+
+import sympy as sp
+
+from symgen.algebra.indexed import Entry, free_indices
+from symgen.algebra.integrals.integrand import Integrand
+from symgen.algebra.logs import expand_logs
+from symgen.algebra.matrices import Mat, is_matrix
+from symgen.algebra.nodes import holds
+from symgen.algebra.tidy import factored
+from symgen.derive.bayes.display import integral_over, integrated, product_form
+from symgen.derive.bayes.naming import candidates, name_of
+from symgen.derive.bayes.results import PosteriorResults, in_order
+from symgen.record.steps import Detail, Prose, Step, line, listing, result_step, say, working_step
+from symgen.record.written import (
+    Expected,
+    Given,
+    InOrder,
+    IntegralOver,
+    Named,
+)
+from symgen.verify.evaluate import Values, value_of
+
+PREDICTIVE = "The predictive distribution"
+
+
+def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> list[Step]:
+    """`trials` has values at which a customary name is compared with the density."""
+    write, inference, model = results.write, results.inference, results.write.model
+    if inference.log_predictive is None:
+        return []
+    averaged = in_order(results.new_density, results.density(model.parameters, (), True))
+    lines = [line(results.predictive, "=", integral_over(write, averaged))]
+    new, shown = [variable.symbol for variable in results.new_columns], results.on_new_row(inference.log_predictive)
+    stage, *later = inference.stages
+    words: Prose | str = "This is an integral of the same kind as the posterior's, so"
+    if stage.is_square and not later:
+        words = (
+            "The model's mean is linear in the parameter, so under the posterior it is normal. A new observation adds "
+            "the model's independent normal noise to it. The sum is normal, and the variances add:"
+        )
+    elif stage.is_square and len(later) == 1 and (inner := stage.log_expectation(model.log_density)):
+        other = later[0].variable
+        given = product_form(write, results.on_new_row(expand_logs(inner.value, stage.signs)), [other])
+        left = IntegralOver(in_order(given, results.density([other], (), True)), write.whole(other))
+        lines.append(line(None, "=", left, note=say("Gaussian integral in {}", write.whole(stage.variable))))
+        words = _last_integral(results, later[0], results.on_new_row(expand_logs(inner.value, stage.signs)))
+    elif not (later or stage.end is not None or free_indices(stage.variable) or isinstance(stage.variable, Mat)):
+        tilted = stage.like(results.on_new_row(model.log_density) + stage.log_density, stage.space)
+        if tilted:
+            constant, (integral, closed) = product_form(write, tilted.outside), integrated(write, tilted)
+            lines += [line(None, "=", in_order(constant, part)) for part in (integral, closed)]
+            words = "That is,"
+    elif stage.space.simplex and isinstance(model.density, Entry):
+        mean = Expected(Given(write.plain(results.on_new_row(model.density)), results.sample))
+        lines.append(line(None, "=", mean))
+        words = "So the probability of each value is the posterior mean of its parameter:"
+    elif stage.end is not None:
+        words = "Only parameters that allow the new observation count, so the tighter limit applies. Integrating,"
+        if len(limits := [own for own in shown.atoms(sp.Max, sp.Min) if own.has(stage.end)]) == 1 and not later:
+            body = product_form(write, results.on_new_row(model.log_density) + stage.log_density, [stage.variable])
+            ends = (write.plain(limits[0] if end == stage.end else end) for end in (stage.space.low, stage.space.high))
+            lines.append(line(None, "=", sp.Integral(body, (write.plain(stage.variable), *ends))))
+    closed = line(results.predictive, "=", product_form(write, shown, new if holds(shown, new) else ()))
+    if model.groups:
+        cases = [(results.on_new_row(group), at) for group, at in model.groups]
+        pieces = (product_form(write, expand_logs(shown.xreplace({g: at}), stage.signs), new) for g, at in cases)
+        tests = (sp.Eq(write.plain(group), at) for group, at in cases)
+        closed = line(results.predictive, "=", sp.Piecewise(*zip(pieces, tests, strict=True)))
+    reason = "The distribution of a new observation is the model's, averaged over the posterior:"
+    return [
+        working_step(PREDICTIVE, "definition", reason, lines, Detail.BRIEF),
+        result_step(PREDICTIVE, "predictive", words, [closed]),
+        *_predictive_name(results, shown, trials),
+    ]
+
+
+def _last_integral(results: PosteriorResults, stage: Integrand, log_factor: sp.Expr) -> Prose:
+    """How the new value changes the constants of the integral that is left."""
+    write, tilted = results.write, stage.like(log_factor + stage.log_density, stage.space)
+    pairs = zip(stage.constants.values(), tilted.constants.values(), strict=True) if tilted else ()
+    changes = [
+        say("{} in place of {}", write.plain(new if is_matrix(new) else old + factored(new - old)), write.plain(old))
+        for old, new in pairs
+    ]
+    words = say(
+        f"What is left is the posterior's {stage.NAME} integral, with {{}}. ", listing(changes) or "new constants"
+    )
+    if not isinstance(stage.variable, Mat):
+        return (*words, "Dividing the new integral by the old gives")
+    a, v = (
+        sp.MatrixSymbol(write.names.kept(("lemma", own), *own), 2, columns) for own, columns in (("MN", 2), ("vr", 1))
+    )
+    grown = sp.Determinant(a) * InOrder(sp.S.One, sp.Trace(sp.MatMul(v.T, sp.Inverse(a), v)))
+    lemma = line(sp.Determinant(sp.MatAdd(a, sp.MatMul(v, v.T))), "=", grown)
+    return words + say(
+        "In the ratio of the new integral to the old, all but two gamma functions cancel. By the matrix "
+        "determinant lemma, {}, so",
+        lemma,
+    )
+
+
+def _predictive_name(results: PosteriorResults, log_density: sp.Expr, trials: Sequence[Values]) -> list[Step]:
+    write, model = results.write, results.write.model
+    observed = [new for new, old in zip(results.new_columns, model.columns, strict=True) if old in model.data]
+    if observed[1:] or model.groups or not trials:
+        return []
+    derived, signs = write.plain(log_density), results.inference.stages[0].signs
+    for stated in candidates(write, log_density, observed[0], signs):
+        if abs(value_of(stated.log_density, trials[0]) - value_of(derived, trials[0])) < 1e-9:
+            left = Named(results.predictive.args[1][0], derived)
+            words = f"This is the {stated.name} distribution{_CONVENTIONS.get(stated.name, '')}:"
+            return [result_step(PREDICTIVE, "named", words, [line(left, "distributed", name_of(stated))])]
+    return []
+
+
+_CONVENTIONS = {
+    "negative binomial": ", by its index, which need not be whole, and its probability of success",
+    "Student t": ", by its degrees of freedom, centre and scale",
+    "Lomax": ", a Pareto distribution shifted to start at zero",
+}
