@@ -12,7 +12,7 @@ from symgen.derive.neyman_pearson import NeymanPearson
 from symgen.derive.result import DerivationOfResults
 from symgen.derive.tables import parameter_table
 from symgen.derive.testing.exact import ExactTests
-from symgen.derive.testing.hypothesis import Hypothesis, hypothesis_of, side_of, with_plain_words
+from symgen.derive.testing.hypothesis import Hypothesis, hypothesis_of, side_of, with_named_decimals, with_plain_words
 from symgen.derive.testing.information_steps import has_free_cells, information_steps
 from symgen.derive.testing.maxima import Maxima
 from symgen.derive.testing.numbers import TITLES, NestedFits, RatioTests
@@ -24,6 +24,8 @@ from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Detail, Step, as_number, say
 from symgen.runtime.errors import require
 from symgen.runtime.names import ByName
+
+_DECIDING = {"exact": "The exact test's", "score": "Pearson's", "statistic": "The likelihood-ratio test's"}
 
 
 def likelihood_ratio(
@@ -44,7 +46,7 @@ def likelihood_ratio(
     if alternative is not None and not side:
         return NeymanPearson(family, hypothesis, alternative, float(significance), n)
     require(n is None, "n is for the power of a test between two simple hypotheses. Leave it out.")
-    return LikelihoodRatio(family, hypothesis, float(significance), side)
+    return LikelihoodRatio(family, with_named_decimals(family, hypothesis), float(significance), side)
 
 
 class LikelihoodRatio(DerivationOfResults):
@@ -120,13 +122,21 @@ class LikelihoodRatio(DerivationOfResults):
             {"exact": exact.name} if exact else {}
         )
         titles = {key: title[:1].upper() + title[1:] for key, title in (TITLES | {"exact": "exact"}).items()}
+        deciding = (
+            "exact"
+            if exact
+            else "score"
+            if has_free_cells(self._maxima.model) and "score" in report.tests
+            else "statistic"
+        )
+        titles |= {"score": "Pearson's (score)"} if deciding == "score" else {}
         rows = tuple(
             (say("{}, {}", titles[key], names[key]), *((as_number(part),) for part in outcome))
             for key, outcome in report.tests.items()
         )
-        p_value, level = report.tests.get("exact", report.tests["statistic"]).p_value, self._significance
+        p_value, level = report.tests[deciding].p_value, self._significance
         verdict = say(
-            f"The {'exact' if exact else 'likelihood-ratio'} test's p-value is "
+            f"{_DECIDING[deciding]} p-value is "
             f"{'below' if p_value < level else 'not below'} {level:g}, so at that level we "
             f"{'' if p_value < level else 'do not '}reject {{}}.",
             self._maxima.h0,

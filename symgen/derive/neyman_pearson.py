@@ -91,14 +91,18 @@ class NeymanPearson(DerivationOfResults):
     def _blocks(self, options: dict[str, Any]) -> list[Step | Table | Plot]:
         if options.get("data") is not None:
             return super()._blocks(options)
-        threshold = self._threshold(options)
-        if self._size is None:
+        threshold, power = self._threshold(options), None if "power" in self._declared else options.pop("power", None)
+        if self._size is None and power is None:
             require(threshold is None, "The size at a threshold depends on the sample. Pass n to likelihood_ratio.")
             return super()._blocks(options)
         names = [variable.name for variable in self._test.model.known + self._test.model.given]
         keywords = {key: options.pop(key) for key in list(options) if key.rstrip("_") in names}
-        values = by_declared_name(names, options.pop("values", None), keywords)
-        return super()._blocks(options) + DesignSteps(self._test).blocks(self._size, values, None, threshold)
+        values, steps = by_declared_name(names, options.pop("values", None), keywords), DesignSteps(self._test)
+        if power is None:
+            return super()._blocks(options) + steps.blocks(self._size, values, None, threshold)
+        require(self._size is None and threshold is None, "power chooses the sample size. Leave out n and threshold.")
+        n = self._planner.sample_size(power, values)
+        return [*super()._blocks(options), *steps.size_steps(power, n, values), *steps.blocks(n, values, None)]
 
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]

@@ -239,11 +239,11 @@ class Bayes(Derivation):
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
     ) -> list[Step | Table | Plot]:
-        blocks = PosteriorBlocks(self._written, self.compile(), data, values, arguments).blocks(self.steps)
+        blocks, verdict = PosteriorBlocks(self._written, self.compile(), data, values, arguments), None
         if self._factor:
             options = {name: value for name, value in arguments.items() if name != "start"}
-            blocks.append(self._factor.verdict(self.bayes_factor(data, values=values, **options)))
-        return blocks
+            verdict = self._factor.verdict(self.bayes_factor(data, values=values, **options))
+        return blocks.blocks(self.steps, verdict)
 
 
 def _check_prior(prior: Family) -> None:

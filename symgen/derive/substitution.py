@@ -14,6 +14,7 @@ from symgen.record.writer import Writer
 from symgen.record.written import (
     Between,
     Call,
+    InOrder,
     Keyword,
     Named,
     Ordered,
@@ -29,7 +30,7 @@ from symgen.verify.boxes import Reference, number_of, with_shorthands
 from symgen.verify.evaluate import ROW_COUNT, Values, value_of
 
 _QUANTITIES = (sp.Symbol, sp.Indexed, sp.Sum, sp.Product, Named, Ordered, SampleMin, SampleMax, SampleQuantile, Call)
-_MOST_ROWS, _MOST_ENTRIES, _LARGEST_FORMULA = 3000, 6, 70
+_MOST_ROWS, _MOST_ENTRIES, _LARGEST_FORMULA = 3000, 6, 110
 _MOST_SUMS_IN_WORDS = 2
 _REPRODUCED = 1e-3
 """How nearly the printed digits must give the printed result. They do not where large numbers cancel."""
@@ -130,7 +131,7 @@ class Substitution:
         results: list[Any] = [number_of(part, self._values) for part in parts]
         if not parts or None in numbers.values() or any(result is None for result in results):
             return []
-        printed = {quantity: as_number(float(f"{value:.6g}")) for quantity, value in numbers.items()}
+        printed = {quantity: _printed(value) for quantity, value in numbers.items()}
         if not all(_reproduces(part, printed, result) for part, result in zip(parts, results, strict=True)):
             return []
         stated = ((self._with_levels(in_brief(q)), v) for q, v in printed.items() if self._is_new(in_brief(q)))
@@ -144,21 +145,31 @@ class Substitution:
             return [line(name, "in", put_in, "=", Between(*map(as_number, results[0])))]
         if (known := self.value(name)) is not None and not np.isclose(known, results[0], rtol=1e-6, atol=1e-12):
             return []  # The formula has conditions, and these data are a case apart.
-        if isinstance(name, sp.Symbol):
-            self._values.setdefault(name.name, float(results[0]))
+        self._values.setdefault(name.name if name.is_Symbol else name, float(results[0]))
         middle = () if isinstance(formula, _QUANTITIES) or not printed else ("=", put_in)
-        return [line(in_brief(name), *middle, "=", as_number(float(results[0])))]
+        return [line(in_brief(name), *middle, "=", _printed(results[0]))]
 
     def _formula(self, shown: Line) -> sp.Basic | None:
         """The first of the line's forms that is small, and a formula of plain numbers."""
-        for term in shown.terms[1:]:
-            brief = in_brief(term)
-            inner = (own for own in outermost(brief, _QUANTITIES) if isinstance(own, Call))
+        for term in map(self._spelt_out, shown.terms[1:]):
+            brief, is_named = in_brief(term), shown.relations[0] == "distributed"
+            calls = [own for own in outermost(term, _QUANTITIES) if isinstance(own, Call) and self.value(own) is None]
             is_plain = not brief.has(sp.MatrixExpr, sp.Integral, sp.Piecewise) or isinstance(brief, sp.Sum)
-            is_named = shown.relations[0] == "distributed"
-            if is_plain and size(brief) < _LARGEST_FORMULA and (is_named or not any(inner)):
+            if is_plain and size(brief) < _LARGEST_FORMULA and (is_named or not calls):
                 return term.args[0] if is_named and isinstance(term, Named) else term
         return None
+
+    def _spelt_out(self, term: Any) -> Any:
+        """With each short sum over an array's entries written term by term."""
+        totals = (own for own in outermost(term, (sp.Sum, Named)) if isinstance(own, sp.Sum))
+        short = ((own, self.value(own.limits[0][2])) for own in totals if own.limits[0][2] != self._write.n)
+        return term.xreplace(
+            {
+                own: InOrder(*(_at(own.function, own.variables[0], k + 1) for k in range(int(count))))
+                for own, count in short
+                if count and count <= _MOST_ENTRIES and own.limits[0][1] == 1 and not own.limits[1:]
+            }
+        )
 
     def _is_new(self, quantity: sp.Basic) -> bool:
         known = (variable.name for variable in self._write.model.known)
@@ -179,6 +190,14 @@ def boxed_lines(steps: Sequence[Any], *rules: str) -> list[Line]:
     """Those of the boxes whose rule ends in one of these."""
     boxes = (step for step in steps if isinstance(step, Step) and step.boxed and step.rule.endswith(rules))
     return [*dict.fromkeys(own for step in boxes for own in step.lines if own.terms[0] is not None and own.relations)]
+
+
+def lines_of(steps: Sequence[Step], rule: str) -> list[Line]:
+    return [own for step in steps if step.rule == rule for own in step.lines]
+
+
+def _printed(value: Any) -> sp.Expr:
+    return as_number(float(f"{float(value):.6g}"))
 
 
 def _arguments(distribution: sp.Basic) -> list[sp.Basic]:

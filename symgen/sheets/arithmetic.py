@@ -15,6 +15,7 @@ from symgen.sheets.factors import (
     gather_roots,
     holds_sum,
     is_scalar_trace,
+    restore_fractions,
     split,
 )
 from symgen.sheets.functions import TRIGONOMETRIC
@@ -50,6 +51,7 @@ def total(notation: Typesetter, expr: sp.Expr) -> Node:
         term = split(part)
         orient(term, notation.names, leads=not items and not isinstance(expr, sp.Add))
         gather_bases(term)
+        restore_fractions(term)
         gather_conjugates(term)
         gather_powers(term, notation.names.vocabulary.size)
         gather_roots(term)
@@ -186,7 +188,7 @@ def _between(left: Node, right: Node) -> Node:
     if is_digit or (looks_numeric and (after_digit or isinstance(last, Radical | Fraction) and _is_numeral(first))):
         # A dot between decimals would look like a third decimal point.
         has_point = any(isinstance(side, Glyph) and "." in side.text for side in (last, first))
-        return Infix("×" if has_point else "·", "times")
+        return Infix("×" if has_point or _is_numeral(left) and isinstance(right, Glyph) else "·", "times")
     if isinstance(first, tree.BigOperator) or (isinstance(first, Glyph) and first.style == "operator"):
         return tree.TIMES
     crowded = isinstance(last, Radical) or last == Glyph("!") or DIFFERENTIAL in items_of(left)

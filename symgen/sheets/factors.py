@@ -155,6 +155,14 @@ def gather_bases(term: SignedTerm) -> None:
             term.powers.append(Power(base, sp.Mul(-1, -same[0].exponent - same[1].exponent, evaluate=False)))
 
 
+def restore_fractions(term: SignedTerm) -> None:
+    """(1/20)^(1 - x) for 20^(x - 1), where it stands beside another fraction's power."""
+    powers = [p for p in term.powers if p.base.is_Rational and not p.exponent.is_number]
+    for power in powers if any(not base.is_Integer for base, _ in powers) else ():
+        if power.base.is_Integer and split(addends(power.exponent)[0]).negative:
+            term.powers[term.powers.index(power)] = Power(1 / power.base, -power.exponent)
+
+
 def gather_conjugates(term: SignedTerm) -> None:
     """(1 + r)(1 - r) is 1 - r^2."""
     for base, exponent in list(term.powers):

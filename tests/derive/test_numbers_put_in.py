@@ -79,3 +79,27 @@ def test_a_prior_on_two_decimals(prior):
 def test_a_boundary_in_the_plane():
     at = {"mu": [[3, 6], [3, -2]], "Sigma": [[[0.5, 0], [0, 2]], [[2, 0], [0, 2]]]}
     assert "x₂ ≈ 0.1875x₁² − 1.125x₁ + 3.514" in flat(sg.classifier(catalog.multivariate_normal), at=at)
+
+
+def test_a_prior_mean_is_claimed_only_where_it_exists():
+    assert "If a > 1, the prior has a mean" in flat(sg.posterior(catalog.normal_variance.fix("mu")))
+
+
+def test_a_null_value_in_decimals_keeps_them_and_is_marked_in_either_form():
+    test = sg.likelihood_ratio(catalog.normal.fix(sigma=1), null={"mu": 10.2})
+    assert "(10.06 − 10.2)" in flat(test, data=MEASURED)
+    answers = ("n*(xbar - 10.2)^2", "n*(xbar - mu_0)^2", "n*(xbar - 10)^2")
+    assert [bool(test.check("statistic", answer)) for answer in answers] == [True, True, False]
+
+
+def test_pearsons_statistic_term_by_term():
+    counts, chances = [315, 108, 101, 32], np.array([9, 3, 3, 1]) / 16
+    text = flat(sg.likelihood_ratio(catalog.categorical, null={"p": chances}), data=[1, 2, 3, 4], weights=counts)
+    assert f"(32 − 34.75)²/34.75 = {stats.chisquare(counts, 556 * chances).statistic:.6g}" in text
+
+
+def test_the_sample_size_for_a_power_and_the_region_for_one_observation():
+    test = sg.likelihood_ratio(catalog.normal.fix(sigma=15), null={"mu": 100}, alternative={"mu": 105})
+    assert f"= {9 * stats.norm.isf([0.05, 0.1]).sum() ** 2:.6g} Rounding up, take n = 78." in flat(test, power=0.9)
+    alone = sg.likelihood_ratio(catalog.power, null={"theta": 1}, alternative={"theta": 2}, n=1)
+    assert "Pr_H₁(x ≥ 0.95) = ∫_0.95¹ 2x dx = 0.0975" in flat(alone)

@@ -115,9 +115,11 @@ def _as_average(results: PosteriorResults, section: str) -> list[Step]:
         return []
     w = Named(sp.Symbol(write.names.kept("weight", "w", "c", "h")), in_sums(write, weight))
     parts = write.mean(estimate, bars=True), write.plain(before.value)
+    needs = [own for step in condition_steps(results, section, "{}", before.margins) for own in step.conditions]
     reason = say(
-        "This is a weighted average of the maximum-likelihood estimate {} and the prior mean {}. The weight of the "
+        "{} is a weighted average of the maximum-likelihood estimate {} and the prior mean {}. The weight of the "
         "data grows with the sample:",
+        say("If {}, the prior has a mean, and this", listing(needs)) if needs else "This",
         *parts,
     )
     average = InOrder(in_order(w, parts[0]), *([in_order(1 - w, parts[1])] if parts[1] != 0 else []))

@@ -1,11 +1,18 @@
 """The posterior of a parameter with a few values, whose integrals are sums."""
 
+from collections import Counter
+from collections.abc import Sequence
+from operator import mul
+
+import numpy as np
 import sympy as sp
 
 from symgen.algebra.exponentials import exponentiated
 from symgen.derive.bayes.results import PosteriorResults, in_order
-from symgen.record.steps import Detail, Step, line, result_step, say, working_step
-from symgen.record.written import Bracketed, Given, InOrder, Named, Probability
+from symgen.record.steps import Detail, Line, Step, as_number, in_brief, line, result_step, say, working_step
+from symgen.record.written import Call, Given, InOrder, Named, Probability, Ratio, Substituted
+from symgen.verify.boxes import Reference
+from symgen.verify.evaluate import value_of
 
 MAX_VALUES = 6
 
@@ -28,15 +35,8 @@ def _factors_at(results: PosteriorResults, point: sp.Expr) -> list[sp.Expr]:
     write, joint = results.write, results.inference.joint
     (theta,), model = joint.model.parameters, joint.model
     density = write.row(exponentiated(model.log_density) if model.density is None else model.density)
-    at = {write.plain(theta): point}
-    # Else SymPy would write (1/20)^k as 20^(-k).
-    bases = {power.base for power in density.atoms(sp.Pow) if not power.exp.is_number}
-    fractions = {base: Bracketed(v) for base in bases if (v := base.xreplace(at)).is_Rational and not v.is_Integer}
-    density = density.replace(
-        lambda own: own.is_Pow and own.base in fractions, lambda own: fractions[own.base] ** own.exp
-    )
     prior = write.plain(exponentiated(joint.log_prior.xreplace({theta: point})))
-    return [prior, sp.Product(density.xreplace(at), write.rows)]
+    return [prior, sp.Product(density.xreplace({write.plain(theta): point}), write.rows)]
 
 
 def finite_steps(results: PosteriorResults, section: str) -> list[Step]:
@@ -53,7 +53,7 @@ def finite_steps(results: PosteriorResults, section: str) -> list[Step]:
         for mass, at in zip(masses, points, strict=True)
     ]
     chances = chances_of(results).values()
-    mean = InOrder(*(point * mass / total for point, mass in zip(points, masses, strict=True)))
+    mean = Ratio(InOrder(*map(mul, points, masses)), total)
     return [
         working_step(
             section,
@@ -75,3 +75,32 @@ def finite_steps(results: PosteriorResults, section: str) -> list[Step]:
         ),
         result_step(section, "finite mean", "The posterior mean is then", [line(results.expected(theta), "=", mean)]),
     ]
+
+
+def products_on(results: PosteriorResults, masses: Sequence[Line], values: Reference) -> tuple[Line, ...]:
+    """Each of the sheet's products, with a factor for each distinct observation. Empty unless those are few."""
+    write, joint = results.write, results.inference.joint
+    (theta,), (variable, *others) = joint.model.parameters, joint.model.columns
+    counts = Counter(() if others else values.get(variable.name, ()))
+    if not 0 < len(counts) <= MAX_VALUES:
+        return ()
+    lines = []
+    for mass, point in zip(masses, points_of(results), strict=True):
+        at = values | {theta.name: value_of(point, {})}
+        calls = [Call(write.pi, sp.Tuple(point), sp.Tuple())]
+        calls += [Call(write.f, sp.Tuple(as_number(x)), sp.Tuple(point)) for x in sorted(counts)]
+        logarithms = [value_of(write.plain(joint.log_prior), at)]
+        logarithms += [value_of(write.plain(joint.model.log_density), at | {variable.name: x}) for x in sorted(counts)]
+        powers, numbers = [1, *(counts[x] for x in sorted(counts))], np.exp(np.array(logarithms, float))
+        if not (product := np.prod(numbers**powers)) > 1e-300:
+            return ()
+        factors = in_order(*map(pow, calls, powers))
+        put_in = Substituted(factors, sp.Tuple(*map(sp.Tuple, calls, map(as_number, numbers))))
+        lines.append(line(in_brief(mass.terms[0]), "=", factors, "=", put_in, "=", as_number(product)))
+    return tuple(lines)
+
+
+def prior_lines(results: PosteriorResults) -> tuple[Line, ...]:
+    """The prior probability of each value."""
+    calls = ((Call(results.write.pi, sp.Tuple(at), sp.Tuple()), at) for at in points_of(results))
+    return tuple(line(call, "=", _factors_at(results, at)[0]) for call, at in calls)

@@ -9,13 +9,13 @@ import sympy as sp
 from scipy import special
 
 from symgen.algebra.indexed import free_indices
-from symgen.derive.bayes.finite import points_of
+from symgen.derive.bayes.finite import points_of, products_on
 from symgen.derive.bayes.results import PosteriorResults
 from symgen.derive.likelihood.plots import FIT, fit_plots
-from symgen.derive.substitution import Substitution, boxed_lines, hat_values, sample_values
+from symgen.derive.substitution import Substitution, boxed_lines, hat_values, lines_of, sample_values, usual_points
 from symgen.derive.tables import axis_name, entry_rows, parameter_table, sample_facts
 from symgen.record.sheet import Plot, Series, Table
-from symgen.record.steps import Step, as_number, line, say
+from symgen.record.steps import Detail, Step, as_number, line, listing, say
 from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError
@@ -52,26 +52,34 @@ class PosteriorBlocks:
             except SymgenError:
                 raise refusal from None
 
-    def blocks(self, steps: Sequence[Step]) -> list[Step | Table | Plot]:
-        """`steps` are the sheet's, whose results are worked in numbers."""
+    def blocks(self, steps: Sequence[Step], verdict: Step | None) -> list[Step | Table | Plot]:
+        """`steps` are the sheet's, whose results are worked in numbers. `verdict` is on a Bayes factor, if any."""
         n, weighted = self._posterior.n, self._options.get("weights") is not None
         facts, numbers = sample_facts(self._write, n, self._sample.constants, weighted), self._numbers()
         if points := points_of(self._results):
             table, words, figure = self._on_points(points)
+            products = products_on(self._results, lines_of(steps, "masses"), sample_values(self._write, self._sample))
+            opening = Step(FIT, "data", say("With {}:", listing(facts)), products, detail=Detail.BRIEF)
+            numbers = self._numbers([own.terms[0] for own in products])
             worked = numbers.steps(FIT, "Each product over their total is the posterior:", boxed_lines(steps, "finite"))
-            return [*numbers.opening(FIT, facts, []), table, *worked, words, figure]
+            return [opening, *worked, table, words, *([verdict] if verdict else []), figure]
         (opening,) = numbers.opening(FIT, facts, boxed_lines(steps, "update"))
-        worked = numbers.steps(FIT, "So", boxed_lines(steps, *self._rules_that_apply(numbers)))
+        rules = self._rules_that_apply(numbers)
+        lines = boxed_lines(steps, *rules)
+        if verdict:
+            lines = [*lines_of(steps, "null"), *boxed_lines(steps, "evidence", "factor")] if rules else []
+        worked, ends = numbers.steps(FIT, "So", lines), lines_of(steps, "credible ends") if rules else []
+        worked += [verdict] if verdict else numbers.steps(FIT, "The 95% credible interval is", ends)
         constants = [] if opening.lines else self._constants()
         return [opening, *constants, *worked, *self._parameters(), *self._remarks(), *self._plots()]
 
-    def _numbers(self) -> Substitution:
+    def _numbers(self, stated: Sequence[Any] = ()) -> Substitution:
         values = sample_values(self._write, self._sample) | hat_values(
             self._write, self._fit.params if self._fit else {}
         )
         with suppress(SymgenError):
             values |= {own.name: self._posterior.hyperparameters[name] for name, own in self._results.updated.items()}
-        return Substitution(self._write, values)
+        return Substitution(self._write, values | usual_points(self._write, "z", 0.05), stated)
 
     def _rules_that_apply(self, numbers: Substitution) -> list[str]:
         """Of the boxes whose conditions these data meet."""
@@ -164,6 +172,8 @@ class PosteriorBlocks:
             "posterior": np.exp(log_likelihoods + log_priors - posterior.log_integral),
             "likelihood, scaled": likelihood / np.trapezoid(likelihood, points),
         }
+        if np.allclose(*curves.values(), rtol=0, atol=0.01 * likelihood.max() / np.trapezoid(likelihood, points)):
+            curves = {"posterior and scaled likelihood": curves["posterior"]}
         with suppress(SymgenError):
             curves["prior"] = np.exp(log_priors - (posterior.log_integral - posterior.log_evidence))
         series = tuple(Series("line", name, points.tolist(), densities.tolist()) for name, densities in curves.items())

@@ -13,7 +13,7 @@ from symgen.algebra.matrices import Mat, is_column, is_matrix
 from symgen.algebra.matrix_calculus import at_zero
 from symgen.algebra.nodes import Statistic, holds, size
 from symgen.derive.bayes.display import MAX_SPELT_OUT, condition_steps, in_sums, integrated, moving_part, product_form
-from symgen.derive.bayes.finite import finite_steps, points_of
+from symgen.derive.bayes.finite import finite_steps, points_of, prior_lines
 from symgen.derive.bayes.naming import name_of, stated_stage
 from symgen.derive.bayes.results import PosteriorResults, in_order
 from symgen.derive.bayes.squares import square_identities
@@ -49,6 +49,7 @@ def prior_steps(results: PosteriorResults, found: bool, pseudo_observations: Map
             _by_pseudo_observations(results, pseudo_observations) if pseudo_observations else ("We take the prior",),
             (_as_declared(results),),
         )
+        lines = prior_lines(results) if joint.proper and not update and points_of(results) else lines
     covered = tuple(variable for variable in joint.model.params if variable not in joint.flat)
     constraints = tuple(c for c in joint.model.constraints if holds(c.excess, [v.symbol for v in covered]))
     where = say("for {}.", ranges_of(write, covered, constraints))

@@ -67,7 +67,7 @@ class CensoredEm(PartlyObservedEm):
         means = [self._given(sp.log(self._chance(kind.low, kind.high))) for kind in self._kinds]
         e_steps, names = self._conditional_steps(means, y)
         totals, counted = [], say("So ")
-        events_seen = Named(sp.Symbol(write.names.fresh("d", "r", "D")), sp.Sum(flag, write.rows))
+        events_seen = Named(write.events.terms[0] if write.events else sp.Dummy(), sp.Sum(flag, write.rows))
         for k, mean in enumerate(self._means):
             values = [mean.body.xreplace({self._x: self._seen}), *(own[k] for own in means)]
             row = sp.Add(*(weight * value for weight, value in zip(weights, values, strict=True)))
@@ -180,7 +180,7 @@ class CensoredEm(PartlyObservedEm):
                     "conditional",
                     (
                         *how,
-                        " What stands in square brackets is an antiderivative, as differentiating it confirms:",
+                        " Integrating, with an antiderivative that differentiating confirms,",
                     ),
                     working,
                 )

@@ -46,7 +46,7 @@ class PartlyObservedEm(ImputedEm):
         boxes = [step for step in self._observed.steps if step.boxed][:1] if self._observed.status == "closed" else []
         reason = say(
             "At a fixed point the old and the new values agree. Solving for that gives the maximum of {} itself:",
-            self._write.ell,
+            line(self._write.ell, "=", self._write.total(self._observed.maximum.recipe.objective)),
         )
         estimates = self._observed.estimates.items() if boxes else ()
         lines = tuple(

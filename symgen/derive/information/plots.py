@@ -29,9 +29,8 @@ MAX_ENTRIES = 4
 MAX_POINTS = 400
 
 _MEANINGS = {
-    "Likelihood": "By Wilks' theorem, the likelihood interval keeps the values at which twice the "
-    "log-likelihood's fall "
-    "from its maximum is below the chi-square point with one degree of freedom, which is 3.84 for 95%.",
+    "Likelihood": "By Wilks' theorem, the likelihood interval keeps the values at which twice the log-likelihood's "
+    "fall from its maximum is below the chi-square point for that level, with one degree of freedom.",
     "Wald": "Wald's interval treats the estimate as normal.",
     "Exact": "The exact one inverts the sampling distribution itself, and has at least its level at every sample size.",
 }

@@ -110,7 +110,9 @@ def information_steps(forms: Forms) -> list[Step]:
     if matrices := _layout(forms) + (_along_matrices(forms) if information.by_curvature else []):
         steps += [Step(INFORMATION, "definition", (words[:-1] + ".",)), *matrices]
         words = "So the blocks are" if lines[1:] else "So"
-    steps.append(Step(INFORMATION, "information", (words,), tuple(lines), boxed=only, detail=detail))
+    steps.append(
+        Step(INFORMATION, "information", (words,), tuple(lines), boxed=only and information.regular, detail=detail)
+    )
     steps += quadrature_steps(INFORMATION, information.is_closed)
     names = [
         [forms.block_name(a, b) if information.means[a, b].open != 0 else forms.block(a, b) for b in forms.params]

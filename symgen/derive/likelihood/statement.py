@@ -55,9 +55,14 @@ def _sampling(write: Writer) -> Prose:
     opening = say("We observe {} for {}", data, line(write.i, "in", WholeNumbers(1, write.n)))
     if not model.given:
         return say("{}, independently, each with the {}", opening, kind)
-    # This also holds where a covariate is the row before, and the rows are then not independent.
+    # The likelihood is the same where a covariate is the row before, though the rows are then not independent.
     given = listing([_shown(write, variable, row=True) for variable in model.given])
-    return say("{}. Given {}, each is independent of those before it, and has the {}", opening, given, kind)
+    return say(
+        "{}, each with {}. We treat those as given, and the observations as independent, with the {}",
+        opening,
+        given,
+        kind,
+    )
 
 
 def _formula(write: Writer) -> Line:

@@ -66,8 +66,12 @@ class _TailWords:
             return say(words, x), line(name, "=", (sp.Sum if space.discrete else sp.Integral)(self._density(t), limits))
         u = sp.Symbol(self._write.names.kept("substitution", *"uvz"))
         parts = [] if closed.substitution is None else [line(u, "=", self._shown(tails.public(closed.substitution)))]
-        words = "{} So the survival function, the probability of a value greater than {}, is"
-        return say(words, say(closed.method, *parts), x), line(name, "=", self._shown(tails.public(closed.above)))
+        words = "The survival function is the probability of a value greater than {}. {}"
+        limits = self._dummy, x + (tails.space.step or 0), self._shown(tails.space.high)
+        total = (sp.Sum if tails.space.discrete else sp.Integral)(self._density(self._dummy), limits)
+        return say(words, x, say(closed.method, *parts)), line(
+            name, "=", total, "=", self._shown(tails.public(closed.above))
+        )
 
     def censoring(self) -> Said:
         if not self._family.censoring:

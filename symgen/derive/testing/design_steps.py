@@ -7,17 +7,25 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from symgen.algebra.calculus import derivative
+from symgen.algebra.roots import invert
 from symgen.derive.substitution import Substitution
 from symgen.derive.tables import axis_name
 from symgen.derive.testing.design import Decision, Planner, TestDesign
 from symgen.derive.testing.regions import (
     CountRegion,
+    GammaRegion,
+    NormalRegion,
     SimulatedRegion,
+    SumRegion,
 )
 from symgen.derive.testing.simple import MOST_DRAWS, SIMULATED, SimpleTest
 from symgen.record.sheet import Plot, Series, Table
 from symgen.record.steps import Detail, Line, Step, as_number, in_brief, line, listing, say
 from symgen.record.written import Probability
+from symgen.solve.integrate.expectation.distribution import density_of
+from symgen.verify.boxes import Reference
+from symgen.verify.evaluate import value_of
 
 NUMBERS = "In numbers"
 
@@ -95,6 +103,8 @@ class DesignSteps:
         numbers: dict[Any, Any] = {own.terms[0]: own.terms[1] for own in facts} | {test.c: as_number(design.threshold)}
         event = (sp.Ge if test.side > 0 else sp.Le)(test.written_statistic, numbers[test.c], evaluate=False)
         size, power = (Probability(event, hypothesis) for hypothesis in (test.h0, test.h1))
+        if facts[0].terms[1] == 1 and (alone := self._of_one(numbers, design)):
+            return alone
         if isinstance(region, CountRegion):
             lines = [
                 line(
@@ -107,7 +117,64 @@ class DesignSteps:
         lines = [line(name, "=", own) for name, own in ((test.c, region.threshold), (power, region.power)) if own]
         if not is_at_level:  # The formulas are in the level, which is now the size.
             lines, values = lines[1:], values | {test.alpha.name: design.size}
-        return Substitution(test.write, values, [test.alpha]).steps(NUMBERS, "These come from", lines)
+        return Substitution(test.write, values, [test.alpha]).steps(
+            NUMBERS, "In the formulas above,", lines
+        ) + self._in_chi_square(power, values, design)
+
+    def _in_chi_square(self, name: sp.Expr, values: Reference, design: TestDesign) -> list[Step]:
+        if not isinstance(region := self._test.region, GammaRegion) or np.isnan(design.power):
+            return []
+        event = sp.S(region.power).args[0]
+        freedom, bound = (as_number(float(value_of(own, values))) for own in (event.lhs.indices[0], event.rhs))
+        chance = Probability(event.func(event.lhs.base[freedom], bound, evaluate=False))
+        return [Step(NUMBERS, "power", ("The power is",), (line(name, "=", chance, "=", as_number(design.power)),))]
+
+    def _of_one(self, numbers: Mapping[sp.Basic, sp.Expr], design: TestDesign) -> list[Step]:
+        """With one continuous observation, the region in that observation, and each density's integral over it."""
+        test, write, (variable, *others) = self._test, self._test.write, self._test.model.data
+        if others or variable.space.discrete or not isinstance(test.region, SumRegion) or np.isnan(design.power):
+            return []
+        term, x, level = test.region.summand.term, variable.symbol, sp.Dummy(real=True)
+        if (
+            not (way := test.model.signs.of(derivative(term, x)))
+            or (end := invert(term, level, x, test.model.signs)) is None
+        ):
+            return []
+        cut = as_number(float(write.plain(end.xreplace({level: design.threshold})).xreplace(numbers)))
+        is_upper, space = way == test.side, variable.space.map(write.plain)
+        event = (sp.Ge if is_upper else sp.Le)(write.plain(x), cut, evaluate=False)
+        limits = (write.plain(x), *((cut, space.high) if is_upper else (space.low, cut)))
+        densities = (write.plain(density_of(test.model).xreplace(point)).xreplace(numbers) for point in test.points)
+        lines = tuple(
+            line(Probability(event, hypothesis), "=", sp.Integral(density, limits), "=", as_number(value))
+            for hypothesis, density, value in zip((test.h0, test.h1), densities, design[1:], strict=True)
+        )
+        words = say("With one observation, that is when {}. Directly, the size and the power are", event)
+        return [Step(NUMBERS, "one observation", words, lines, detail=Detail.BRIEF)]
+
+    def size_steps(self, power: float, n: int, values: Mapping[str, Any]) -> list[Step]:
+        """How the least sample with this power is found."""
+        test, region, evaluate = self._test, self._test.region, self._planner.evaluator(n, values)
+        if isinstance(region, NormalRegion):
+            known = {v.name: evaluate(0, v.symbol) for v in test.model.known}
+            levels = {test.alpha.name: test.significance, region.beta.name: round(1 - power, 12)}
+            numbers = Substitution(test.write, known | levels | region.quantiles)
+            lead = say("A power of {} needs {} to be at least", as_number(power), test.write.n)
+            if steps := numbers.steps(
+                NUMBERS, lead, [line(sp.Symbol(test.write.n.name + "_min"), "=", region.least_size)]
+            ):
+                return [
+                    *steps,
+                    Step(
+                        NUMBERS, "size", say("Rounding up, take {}.", line(test.write.n, "=", n)), detail=Detail.BRIEF
+                    ),
+                ]
+        words = say(
+            "Trying each size in turn, the least with a power of {} is {}.",
+            as_number(power),
+            line(test.write.n, "=", n),
+        )
+        return [Step(NUMBERS, "size", words, detail=Detail.BRIEF)]
 
     def _power_curve(self, evaluate: Any, design: TestDesign) -> Plot:
         ((theta, variable),) = zip(self._test.model.parameters, self._test.model.params, strict=True)

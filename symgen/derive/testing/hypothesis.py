@@ -148,6 +148,26 @@ def hypothesis_of(family: Family, stated: Any, role: str, suffix: str) -> Hypoth
     return Hypothesis(extended, values)
 
 
+def with_named_decimals(family: Family, null: Hypothesis) -> Hypothesis:
+    """mu_0, known to be 10.2, for the 51/5 that would scatter fives over a sheet."""
+    numbers = {
+        f"{name}_0": (name, value)
+        for name, value in null.values.items()
+        if isinstance(value, sp.Rational) and value.q > 4 and 10**12 % value.q == 0
+        if f"{name}_0" not in names_in(null.family)
+        and not (null.family.params[name].discrete or null.family.params[name].interior.excludes(value))
+    }
+    if (
+        not numbers
+        or isinstance(family, PartlyObserved)
+        or any(isinstance(value, sp.IndexedBase | sp.MatrixSymbol) for value in null.values.values())
+    ):
+        return null
+    named = hypothesis_of(family, null.values | {name: new for new, (name, _) in numbers.items()}, "null", "0")
+    named.family.values |= {new: float(value) for new, (_, value) in numbers.items()}
+    return named
+
+
 def with_plain_words(null: Hypothesis, alternative: Any) -> Any:
     """As in SciPy, a word alone is about what is tested, and "two-sided" is the default."""
     stated = dict.fromkeys(null.values, alternative) if isinstance(alternative, str) else alternative

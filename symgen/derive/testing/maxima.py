@@ -16,6 +16,7 @@ from symgen.derive.result import Result, Results
 from symgen.derive.testing.hypothesis import Hypothesis
 from symgen.derive.testing.numbers import RatioTests
 from symgen.model.model import FamilyModel, model_of
+from symgen.model.reading import exact
 from symgen.record.steps import Line, line, say
 from symgen.record.writer import Writer
 from symgen.record.written import Call, Named, Words
@@ -90,6 +91,8 @@ class Maxima:
         self.tests = RatioTests(
             self.hypothesis, full, density, "" if self.fisher and self.fisher.regular else refusal, self.side
         )
+        fixed = (v for v in model.known if v.name in write.family.values and not v.shape)
+        self.results.meanings |= {write.plain(v.symbol): exact(sp.Float(write.family.values[v.name])) for v in fixed}
         self.results.meanings |= self.full.meanings
         self.results.meanings |= {self.renamed(k): self.renamed(v) for k, v in null.meanings.items()} if null else {}
 

@@ -18,7 +18,7 @@ from symgen.derive.result import Result
 from symgen.derive.testing.hypothesis import EQUAL, without_constants
 from symgen.derive.testing.maxima import MAX_SHOWN, RELATIONS, Maxima
 from symgen.model.family import Family
-from symgen.record.steps import Detail, Line, Prose, Step, in_brief, line, listing, say
+from symgen.record.steps import Detail, Line, Prose, Step, as_number, in_brief, line, listing, say
 from symgen.record.written import MatrixSum, MaxOver, Named
 from symgen.solve.maximise.problem import RESULT, SOLUTION
 from symgen.verify.compiled import agree
@@ -48,6 +48,9 @@ def statement_steps(test: Maxima, family: Family) -> list[Step]:
     )
     if new:
         words += say(f" Here {{}} {'are' if new[1:] else 'is'} given.", listing([write.whole(v.symbol) for v in new]))
+    if numbers := [v for v in model.known if v.name not in family.known and v not in new and not v.shape]:
+        values = (line(write.plain(v.symbol), "=", as_number(test.family.values[v.name])) for v in numbers)
+        words += say(" Here {}.", listing([*values]))
     stated = sp.Tuple(*test.statistics.null, *test.statistics.null.values())
     if free := [write.whole(v.symbol) for v in model.params if not holds(stated, [v.symbol])]:
         words += say(f" Under both, {{}} {'are' if free[1:] else 'is'} unknown.", listing(free))
@@ -69,7 +72,10 @@ def estimate_steps(test: Maxima) -> list[Step]:
     if not test.null:
         return steps
     write, null = test.write, test.null
-    opening = say("A subscript 0 marks an estimate under {}, where the log-likelihood is", test.h0)
+    is_marked = (
+        "A subscript 0 marks an estimate under {}, where" if test.restricted or null.maximum.equations else "Under {},"
+    )
+    opening = say(is_marked + " the log-likelihood is", test.h0)
     for letter in test.common.values():
         opening = say("Write {} for the common value. {}", sp.Symbol(letter), opening)
     ell = line(

@@ -153,6 +153,9 @@ class NormalRegion(SumRegion):
             shift = self._shown(self._neat(self._side * (high - low))) / self._deviation
         self.threshold = self._shown(low) + self._side * self.z * self._deviation
         self.power = Phi(InOrder(shift, -self.z))
+        self.beta = sp.Symbol(self._write.names.kept("miss", "beta", "delta", "b"))
+        self.least_size = (self.z + self.z.base[self.beta]) ** 2 / self._shown(self._effect) ** 2
+        """For the power 1 - beta, where there are no covariates."""
 
     def distribution(self, evaluate: Evaluate) -> Any:
         return stats.norm(evaluate(self._mean), evaluate(self._spread))
@@ -172,14 +175,13 @@ class NormalRegion(SumRegion):
         return say("It is then {} that is standard normal. Standardising the threshold in the same way,", standard)
 
     def remarks(self) -> Prose:
-        beta = sp.Symbol(self._write.names.kept("miss", "beta", "delta", "b"))
+        beta = self.beta
         if varies(sp.Tuple(*self.summand.additive)):
             return say("Here {} is the standard normal distribution function.", sp.Symbol("Phi"))
-        size = (self.z + self.z.base[beta]) ** 2 / self._shown(self._effect) ** 2
         return say(
             "Here {} is the standard normal distribution function. For the power to reach {}, its argument must "
             "reach {}, which needs {}.",
-            sp.Symbol("Phi"), 1 - beta, self.z.base[beta], line(self._write.n, ">=", size),
+            sp.Symbol("Phi"), 1 - beta, self.z.base[beta], line(self._write.n, ">=", self.least_size),
         )  # fmt: skip
 
 

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from scipy import stats
 
-from symgen.derive.substitution import Substitution, hat_values, sample_values, upper_points, usual_points
+from symgen.algebra.nodes import outermost
+from symgen.derive.substitution import Substitution, hat_values, lines_of, sample_values, upper_points, usual_points
 from symgen.derive.tables import sample_facts
 from symgen.derive.testing.maxima import Maxima
 from symgen.derive.testing.numbers import NestedFits, Report
 from symgen.record.steps import Detail, Line, Step, line, listing, say
+from symgen.record.written import Named
 
 DATA = "The tests on the data"
 
@@ -22,13 +24,17 @@ def worked_tests(test: Maxima, steps: Sequence[Step], fits: NestedFits, report: 
     values |= usual_points(write, test.fisher.forms.quantile if test.fisher else "z", level)
     values |= upper_points({(results["exact"].name.name, 3): stats.f} if "exact" in results else {})
     numbers, rules = Substitution(write, values), [step for step in steps if step.rule == "exact rule"]
-    estimates = [line(name, "=", meaning) for name, meaning in test.results.meanings.items()]
+    estimates = [line(name, "=", meaning) for name, meaning in test.results.meanings.items() if not meaning.is_number]
     keys = ("exact",) if "exact" in results else ("statistic",) if rules else ("statistic", "wald", "score")
     lines = [
         line(results[key].name, "=", test.results.answer(key))
         for key in keys
         if key in report.tests and results[key].shown is not None
     ]
+    if pearson := lines_of(steps, "pearson"):
+        counts = outermost(pearson[0].terms[-1], Named)
+        estimates = [line(own.args[0], "=", own.args[1]) for own in counts if not own.has(*test.results.meanings)]
+        lines = [line(results["score"].name, "=", pearson[0].terms[-1]), *lines[:1]]
     found = numbers.opening(DATA, sample_facts(write, report.n, sample.constants, True), estimates)
     found += numbers.steps(DATA, "So", lines)
     wilks = (part for step in steps if step.rule == "wilks" for part in step.reason)

@@ -24,7 +24,7 @@ def limit_steps(problem: Problem) -> tuple[Step, ...]:
         line(problem.write.plain(parameter), "<=" if side > 0 else ">=", problem.mean(limit))
         for (parameter, side), limit in problem.limits.items()
     ]
-    words = "The support moves with the parameters. The likelihood is zero unless they satisfy"
+    words = "Every observation must lie in the support, so the likelihood is zero unless"
     return (Step(SOLUTION, "support", (words,), tuple(lines), evidence=Evidence.PROVED),)
 
 
