@@ -28,7 +28,7 @@ def test_a_formula_whose_printed_digits_cancel_is_not_worked():
 def test_students_interval():
     text = flat(sg.fisher(catalog.normal), data=MEASURED)
     low, high = stats.t.interval(0.95, 9, np.mean(MEASURED), stats.sem(MEASURED))
-    assert f"{np.std(MEASURED, ddof=1):.6g} × {stats.t.isf(0.025, 9):.6g}/√10 = [{low:.4f}, {high:.4f}]" in text
+    assert f"{stats.t.isf(0.025, 9):.6g} × {np.std(MEASURED, ddof=1):.6g}/√10 = [{low:.4f}, {high:.4f}]" in text
 
 
 def test_students_test_has_its_critical_value():

@@ -138,7 +138,7 @@ def test_a_family_with_nothing_to_split_is_refused():
 def test_censored_lifetimes_have_their_working():
     em = sg.em(sg.censored(cat.exponential))
     text = words(em, data=[1, 2, 3, 6], event=[1, 0, 1, 1], start={"lambda": 1})
-    assert is_checked(em) and "has no memory" in text and "d/(Σᵢ xᵢ)" in text
+    assert is_checked(em) and "has no memory" in text and "r/(Σᵢ xᵢ)" in text
     assert f"1 {4 / 13:.4f}" in text
 
 

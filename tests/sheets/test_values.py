@@ -14,7 +14,7 @@ a, b, x = sp.symbols("a b x")
 POINT = {a: sp.Float(0.37), b: sp.Float(1.61), x: sp.Float(2.23)}
 LEAVES = [a, b, x, a, x, sp.pi, sp.sqrt(2), *map(sp.S, ["-1", "2", "3", "1/2", "-2/3"])]
 EXPONENTS = [*map(sp.S, ["-1", "-1", "2", "-2", "3", "1/2", "-1/2", "-3/2"]), a, -a, 1 / b, 1 - x]
-PLAIN = str.maketrans("−·[]⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "-*()0123456789-")
+PLAIN = str.maketrans("−·×[]⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "-**()0123456789-")
 
 
 def random_formula(draw, depth, evaluate):

@@ -172,7 +172,7 @@ class PosteriorBlocks:
             "posterior": np.exp(log_likelihoods + log_priors - posterior.log_integral),
             "likelihood, scaled": likelihood / np.trapezoid(likelihood, points),
         }
-        if np.allclose(*curves.values(), rtol=0, atol=0.01 * likelihood.max() / np.trapezoid(likelihood, points)):
+        if np.ptp([*curves.values()], axis=0).max() < 0.01 * curves["posterior"].max():
             curves = {"posterior and scaled likelihood": curves["posterior"]}
         with suppress(SymgenError):
             curves["prior"] = np.exp(log_priors - (posterior.log_integral - posterior.log_evidence))

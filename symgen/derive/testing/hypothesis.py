@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from symgen.algebra.spaces import Real, Space
@@ -164,7 +165,7 @@ def with_named_decimals(family: Family, null: Hypothesis) -> Hypothesis:
     ):
         return null
     named = hypothesis_of(family, null.values | {name: new for new, (name, _) in numbers.items()}, "null", "0")
-    named.family.values |= {new: float(value) for new, (_, value) in numbers.items()}
+    named.family.values |= {new: np.array(float(value)) for new, (_, value) in numbers.items()}
     return named
 
 

@@ -92,7 +92,9 @@ class Maxima:
             self.hypothesis, full, density, "" if self.fisher and self.fisher.regular else refusal, self.side
         )
         fixed = (v for v in model.known if v.name in write.family.values and not v.shape)
-        self.results.meanings |= {write.plain(v.symbol): exact(sp.Float(write.family.values[v.name])) for v in fixed}
+        self.results.meanings |= {
+            write.plain(v.symbol): exact(sp.Float(np.asarray(write.family.values[v.name]).item())) for v in fixed
+        }
         self.results.meanings |= self.full.meanings
         self.results.meanings |= {self.renamed(k): self.renamed(v) for k, v in null.meanings.items()} if null else {}
 

@@ -49,7 +49,9 @@ def statement_steps(test: Maxima, family: Family) -> list[Step]:
     if new:
         words += say(f" Here {{}} {'are' if new[1:] else 'is'} given.", listing([write.whole(v.symbol) for v in new]))
     if numbers := [v for v in model.known if v.name not in family.known and v not in new and not v.shape]:
-        values = (line(write.plain(v.symbol), "=", as_number(test.family.values[v.name])) for v in numbers)
+        values = (
+            line(write.plain(v.symbol), "=", as_number(np.asarray(test.family.values[v.name]).item())) for v in numbers
+        )
         words += say(" Here {}.", listing([*values]))
     stated = sp.Tuple(*test.statistics.null, *test.statistics.null.values())
     if free := [write.whole(v.symbol) for v in model.params if not holds(stated, [v.symbol])]:
