@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 
 import sympy as sp
 
-from symgen.algebra.indexed import Index, free_indices, fresh_index
+from symgen.algebra.indexed import Entry, Index, Over, free_indices, fresh_index
 from symgen.algebra.nodes import bottom_up, symbol_of
 from symgen.algebra.tensors import at_indices, indices_of, terms_of, total
 from symgen.codegen.row_steps import row_steps_source
@@ -43,6 +43,7 @@ class RiskModule(TensorModule):
             fields["predictor"] = self._steady("predictor", "For each row.", {"value": (risk.prediction, [own.row])})
         if (size := own.feature_size) is not None:
             fields["feature_size"] = repr(size.name)
+            fields["predicts_by_projection"] = repr(self._predicts_by_projection(size))
         fields |= self._online() if self._is_online else self._derivatives(objective)
         functions = routine_sources(self._joint, self._names, self._routines)
         if self._is_online:
@@ -54,6 +55,15 @@ class RiskModule(TensorModule):
                 functions, fields["row_steps"] = [*functions, loop], name
         return self._joined(functions, "RiskKernels", fields)
 
+    def _predicts_by_projection(self, size: sp.Expr) -> bool:
+        """Whether each term of each inner product in the predictor has a parameter's entry along it."""
+        params, sums = {*map(symbol_of, self._own.params)}, sp.Tuple(self._own.risk.prediction or 0).atoms(Over)
+        return all(
+            any(isinstance(own, Entry) and own.symbol in params and index in own.indices for own in term.as_powers_dict())
+            for body, index in (own.opened() for own in sums if own.index.size == size)
+            for term in sp.Add.make_args(sp.expand(body))
+        )
+
     def _soft(self, expr: sp.Expr) -> sp.Expr:
         return expr if self._softness is None else self._own.softened(expr, self._softness)
 
@@ -61,9 +71,8 @@ class RiskModule(TensorModule):
         return self._names[symbol_of(entry)]
 
     def _steady(self, wish: str, purpose: str, arrays: Arrays) -> str:
-        return self._arrays_of(
-            wish, purpose, {k: (bottom_up(v, _without_overflow), axes) for k, (v, axes) in arrays.items()}
-        )
+        steady = {k: (bottom_up(bottom_up(v, _factored), _without_overflow), axes) for k, (v, axes) in arrays.items()}
+        return self._arrays_of(wish, purpose, steady)
 
     def _online(self) -> dict[str, str]:
         own = self._own
@@ -117,6 +126,22 @@ class RiskModule(TensorModule):
         elif source.entry in self._separable:
             parts.append(f"slack={self._key(source.entry)!r}")
         return f"Constrained({', '.join(parts + ['is_by_row=True'] * (self._own.row in own.axes))})"
+
+
+def _factored(node: sp.Basic) -> sp.Basic:
+    """Cases times the entries that have other indices than the conditions, so that a sum is a matrix product."""
+    if not isinstance(node, sp.Piecewise):
+        return node
+    tested = {index for _, condition in node.args for index in free_indices(condition)}
+    cases: dict[sp.Expr, list[sp.Expr]] = {}
+    for k, (value, _) in enumerate(node.args):
+        for term in sp.Add.make_args(value) if value != 0 else ():
+            inside, outside = sp.sift(sp.Mul.make_args(term), lambda own: {*free_indices(own)} <= tested, binary=True)
+            if not all(isinstance(factor, Entry) for factor in outside):  # It may be infinite in another case.
+                return node
+            cases.setdefault(sp.Mul(*outside), [sp.S.Zero] * len(node.args))[k] += sp.Mul(*inside)
+    conditions = [condition for _, condition in node.args]
+    return sp.Add(*(factor * sp.Piecewise(*zip(values, conditions, strict=True)) for factor, values in cases.items()))
 
 
 def _without_overflow(node: sp.Basic) -> sp.Basic:

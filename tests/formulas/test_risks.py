@@ -2,6 +2,7 @@
 
 import pickle
 import runpy
+import tracemalloc
 from copy import copy
 from dataclasses import replace
 from functools import cache, partial
@@ -391,3 +392,28 @@ def test_online_steps_are_the_same_in_a_compiled_loop_whatever_the_names():
     for backend in ("numpy", "numba"):
         with sg.using(backend=backend):
             assert estimator.fit(SEPARABLE, zip=X, epochs=3).params["w"] == pytest.approx(right)
+
+
+def test_a_kernel_regression_with_a_tube_is_solved_by_its_multipliers(monkeypatch):
+    monkeypatch.delattr(model, "interior_point")
+    fit = fitted("svr", C=2, epsilon=0.5, kernel=partial(rbf_kernel, gamma=0.5))
+    peer = svm.SVR(C=2, epsilon=0.5, gamma=0.5, tol=1e-10).fit(X, VALUES)
+    assert fit.predict(x=NEW) == pytest.approx(peer.predict(NEW), abs=1e-5)
+    assert fit.support.tolist() == sorted(peer.support_)
+
+
+def test_a_predictor_that_has_a_rows_own_length_keeps_all_its_features():
+    distance = sp.Trace((risks.x - risks.c).T * (risks.x - risks.c))
+    risk = sg.Risk(distance * y, {y: sg.Positive}, {risks.c: sg.Real}, {risks.x: sg.Real}, predictor=distance)
+    fit, gram = sg.minimise(risk).compile().fit(np.ones(30), x=NEW, kernel=rbf_kernel), rbf_kernel(NEW)
+    assert fit.predict(x=NEW) == pytest.approx(1 - 2 * gram.mean(axis=0) + gram.mean())
+
+
+def test_a_loss_in_cases_takes_no_matrix_for_each_row():
+    rows, fit = np.random.default_rng(0).normal(size=(2000, 60)), derived("huber").compile().fit
+    tracemalloc.start()
+    try:
+        fit(rows[:, 0] + rows[::-1, 1], x=rows, C=1)
+        assert tracemalloc.get_traced_memory()[1] < 10 * rows.nbytes
+    finally:
+        tracemalloc.stop()

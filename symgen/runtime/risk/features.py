@@ -22,10 +22,14 @@ class KernelFeatures:
     """Rows whose features span all the others'."""
     factor: np.ndarray
 
-    def of(self, rows: np.ndarray) -> np.ndarray:
+    def of(self, rows: np.ndarray, basis: np.ndarray | None = None) -> np.ndarray:
+        """With a `basis` of a few directions, only the coordinates along them."""
         parts = (
             _gram(self.kernel, self.pivots, rows[k : k + _ROWS_IN_A_GRAM]) for k in range(0, len(rows), _ROWS_IN_A_GRAM)
         )
+        if basis is not None:
+            weights = linalg.solve_triangular(self.factor, basis, trans="T", lower=True, check_finite=False)
+            return np.vstack([part.T @ weights for part in parts])
         return np.vstack(
             [linalg.solve_triangular(self.factor, part, lower=True, check_finite=False).T for part in parts]
         )

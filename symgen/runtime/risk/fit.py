@@ -59,9 +59,13 @@ class RiskFit(JointFit):
             values[name] = np.zeros([self.sizes.get(own) or int(own) for own in kernels.variables[name].lengths])
         state = unobserved_rows(kernels, values, self.axes, None, given)[1]
         if self.features:
-            state |= {kernels.variables[name].key: value for name, value in self.in_features.items()}
-            state[kernels.feature_key] = self.features.of(state[kernels.feature_key])
-            state[kernels.size_keys[kernels.feature_size]] = len(self.features.pivots)
+            size, own = kernels.feature_size, {kernels.variables[name]: v for name, v in self.in_features.items()}
+            basis, vectors = None, {variable.key: value for variable, value in own.items()}
+            if kernels.predicts_by_projection and all(variable.lengths[-1] == size for variable in own):
+                basis = np.linalg.qr(np.vstack([value.reshape(-1, value.shape[-1]) for value in own.values()]).T)[0]
+                vectors = {key: value @ basis for key, value in vectors.items()}
+            table = self.features.of(state[kernels.feature_key], basis)
+            state |= vectors | {kernels.feature_key: table, kernels.size_keys[size]: table.shape[1]}
         return np.array(kernels.predictor(**state)["value"])
 
     def _paragraphs(self) -> list[list[str]]:

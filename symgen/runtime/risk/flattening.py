@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -20,10 +21,10 @@ class Flattening:
     def arrays(self, vector: np.ndarray) -> State:
         return {key: vector[own].reshape(self._shapes[key])[()] for key, own in self.slices.items()}
 
-    def matrix(self, derivatives: State, name: str, count: int) -> np.ndarray | None:
-        """The derivatives of `count` numbers, unless they are all zero."""
+    def matrix(self, derivatives: State, name: str, count: int, found: Any = None) -> np.ndarray | None:
+        """The derivatives of `count` numbers, unless they are all zero. `found` may be zeros to write them over."""
         keys = [key for key in self.slices if f"{name}:{key}" in derivatives]
-        found = np.zeros((count, self.size), order="F") if keys else None
+        found = np.zeros((count, self.size), order="F") if keys and found is None else found
         for key in keys:
-            found[:, self.slices[key]] = np.reshape(derivatives[f"{name}:{key}"], (count, -1))  # type: ignore[index]
+            found[:, self.slices[key]] = np.reshape(derivatives[f"{name}:{key}"], (count, -1))
         return found

@@ -36,6 +36,8 @@ class RiskKernels(JointKernels):
     predictor: Derived | None = None
     feature_size: str | None = None
     """The length of the vectors that enter only through inner products."""
+    predicts_by_projection: bool = False
+    """Whether the predictor has no inner product of such a row with itself."""
     row_gradients: Derived | None = None
     """For online steps, which need nothing below."""
     row_steps: Callable[..., tuple[Any, ...]] | None = None

@@ -50,8 +50,7 @@ class LocalModel:
         blocks, self._level = kernels.hessians(**self._state), level
         upper = np.zeros((flat.size, flat.size))
         for key, own in flat.slices.items():
-            if (rows := flat.matrix(blocks, key, own.stop - own.start)) is not None:
-                upper[own] = rows
+            flat.matrix(blocks, key, own.stop - own.start, upper[own])
         self._is_diagonal = np.count_nonzero(upper != 0) == np.count_nonzero(upper.diagonal())
         whole = upper if self._is_diagonal else np.triu(upper) + np.triu(upper, 1).T
         self._hessian = whole if np.isfinite(whole.sum()) else np.nan_to_num(whole, posinf=0, neginf=0)
@@ -173,25 +172,25 @@ class LocalModel:
         )
 
     def _move_by_multipliers(self, damping: np.ndarray) -> ModelStep | None:
-        """For one kink in each row, and many unknowns that all but one have a curvature of their own."""
+        """For a kink or two in each row, and many unknowns that all but one have a curvature of their own."""
         if self._equalities or len(self._sets) != 1 or not (self._is_diagonal and self.is_convex):
             return None
         own, curvatures = self._sets[0][2], self._hessian.diagonal() + damping + PROXIMAL * self.scales
         flat, is_wide = curvatures < 1e-9 * self.scales, max(_LEAST_WIDE, own.values.shape[1] / 4) <= self._flat.size
-        if not is_wide or len(own.values) != 2 or np.any(own.curvature) or flat.sum() > 1:
+        if not is_wide or len(own.values) not in (2, 3) or np.any(own.curvature) or flat.sum() > 1:
             return None
-        first, *second = own.jacobians
-        gradient, jacobian = (
-            (self._linear + own.slope @ second[0], first - second[0]) if second else (self._linear, first)
-        )
-        if not (
-            found := by_multipliers(curvatures, gradient, own.values[0] - own.values[1], jacobian, own.slope, flat)
-        ):
+        values, gradient, jacobians = own.values[:-1] - own.values[-1], self._linear, own.jacobians
+        if len(jacobians) > len(values):
+            gradient, jacobians = gradient + own.slope @ jacobians[-1], [j - jacobians[-1] for j in jacobians[:-1]]
+        # Two pieces that are never both above the third are two kinks apart, as either side of a tube.
+        if len(values) > 1 and (len(jacobians) < 2 or values.sum(axis=0).max() >= 0 or sum(jacobians).any()):
             return None
-        self.weak = np.empty((self._flat.size, 0))
-        return ModelStep(
-            found[0], self._shaped(self._multipliers([(found[1], own.slope - found[1])])), True, np.empty(0)
-        )
+        jacobian, slopes = np.vstack(jacobians) if jacobians[1:] else jacobians[0], np.tile(own.slope, len(values))
+        if not (found := by_multipliers(curvatures, gradient, values.ravel(), jacobian, slopes, flat)):
+            return None
+        self.weak, prices = np.empty((self._flat.size, 0)), found[1].reshape(values.shape)
+        multipliers = self._multipliers([(*prices, own.slope - prices.sum(axis=0))])
+        return ModelStep(found[0], self._shaped(multipliers), True, np.empty(0))
 
     def _multipliers(self, prices: Any) -> State:
         multipliers = {key: own.copy() for key, own in self._known.items()}

@@ -1,6 +1,7 @@
 """Steps down one row's gradient at a time, in the order of the rows."""
 
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from symgen.runtime.errors import SymgenError
 from symgen.runtime.joint.kernels import State
 from symgen.runtime.risk.kernels import RiskKernels
 
-_FEWEST_AHEAD, _STRETCH = 32, 2048
+_FEWEST_AHEAD, _STRETCH, _STRETCHES_KEPT = 32, 2048, 8
 _RARE = 0.02
 """With a smaller share of the rows moving the parameters, it is quicker to look ahead than to visit each."""
 blas_dot, blas_axpy, zip_rows = linalg.blas.ddot, linalg.blas.daxpy, zip
@@ -23,12 +24,17 @@ def online_descent(kernels: RiskKernels, state: State, epochs: int, rate: float)
     columns = {key: state[key] for key in (kernels.variables[name].key for name in kernels.data + kernels.given)}
     keys, count = [kernels.variables[name].key for name in kernels.params], state["row_count"]
     block, updates, share = dict(state), 0, 1.0
+
+    @lru_cache(_STRETCHES_KEPT)
+    def stretch(first: int) -> tuple[State, dict[Any, Any]]:
+        """With a place for its columns as the loop takes them."""
+        return {key: own[first : first + _STRETCH] for key, own in columns.items()}, {}
+
     for _ in range(epochs):
         before = updates
         for first in range(0, count, _STRETCH):
-            rows = {key: own[first : first + _STRETCH] for key, own in columns.items()}
-            length = min(_STRETCH, count - first)
-            moved = _row_by_row(kernels, block, rows, rate) if share > _RARE else None
+            (rows, ready), length = stretch(first), min(_STRETCH, count - first)
+            moved = _row_by_row(kernels, block, rows, ready, rate) if share > _RARE else None
             moved = _looking_ahead(kernels, block, rows, length, rate) if moved is None else moved
             updates, share = updates + moved, moved / length
         if not all(np.isfinite(block[key]).all() for key in keys):
@@ -38,16 +44,18 @@ def online_descent(kernels: RiskKernels, state: State, epochs: int, rate: float)
     return state | {key: block[key] for key in keys}, updates, updates == before
 
 
-def _row_by_row(kernels: RiskKernels, block: State, rows: State, rate: float) -> int | None:
+def _row_by_row(kernels: RiskKernels, block: State, rows: State, ready: dict[Any, Any], rate: float) -> int | None:
     """None if there is no such loop, or Python's numbers raise where NumPy's give infinity or NaN."""
     if (loop := kernels.row_steps) is None:
         return None
     keys, names = [kernels.variables[name].key for name in kernels.params], loop.__code__.co_varnames
-    values = ((block | rows)[name] for name in names[1 : loop.__code__.co_argcount])
-    arguments: list[Any] = [np.array(own, float, order="C") if np.ndim(own) else float(own) for own in values]
-    if not (compiled := backend().fused_row_steps(loop, len(next(iter(rows.values()))))):
-        pairs = zip(names[1:], arguments, strict=False)
-        arguments = [own.tolist() if name in rows and np.ndim(own) == 1 else own for name, own in pairs]
+    compiled, arguments = backend().fused_row_steps(loop, len(next(iter(rows.values())))), []
+    for name in names[1 : loop.__code__.co_argcount]:
+        if (own := ready.get((name, not compiled))) is None:
+            own = np.array(rows[name] if name in rows else block[name], float, order="C")
+            if name in rows:
+                own = ready[name, not compiled] = own if compiled else own.tolist() if own.ndim == 1 else list(own)
+        arguments.append(own if name in rows or own.ndim else float(own))
     with suppress(ArithmeticError, TypeError):
         moved, *params = (compiled or loop)(float(rate), *arguments)
         block |= {key: np.float64(own) for key, own in zip(keys, params, strict=True)}

@@ -20,6 +20,7 @@ from symgen.runtime.solvers.differenced import MOST_BY_NEWTON_ALONE, Differenced
 from symgen.runtime.solvers.hints import NO_HINTS, Hints
 from symgen.runtime.solvers.multistart import Multistart
 from symgen.runtime.solvers.plain import proved_maximum
+from symgen.runtime.solvers.predictors import Narrowed
 from symgen.runtime.solvers.proximal import proximal_maximum
 from symgen.runtime.solvers.surface import Surface
 from symgen.runtime.solvers.survey import note_maxima, surveyed
@@ -200,7 +201,9 @@ def maximise_arrays(
     surface = DifferencedSurface(loglik, grad, grad_noise, ranges, rows, hints.domain(arguments), exact)
     if any(unknown.kink for unknown in unknowns.values()):
         kinks = [[np.ravel(part + np.zeros(u.shape)) for part in u.kink or (0, 0)] for u in unknowns.values()]
-        point, objective = proximal_maximum(surface, *np.hstack(kinks))
+        centres, slopes = np.hstack(kinks)
+        can_narrow = exact and rows is not None and all(u.shape or not u.kink for u in unknowns.values())
+        point, objective = proximal_maximum(surface, centres, slopes, exact if can_narrow else None)
         return arguments(point), objective
     start = hints.start()
     stated, first = np.full(len(ranges), np.nan), surface.middle()
@@ -229,9 +232,13 @@ class _ExactDerivatives:
         self._arguments, self._curvature = arguments, np.empty(0)
         self._ends = [0, *accumulate(math.prod(transform.shape) for transform in transforms)]
 
-    def __call__(self, rows: Rows, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        gradient, hessian = self._second_order(rows, *self._arguments(point))
-        if len(gradient) > (count := self._ends[-1]):  # A profile's Hessian is a Schur complement.
+    def __call__(self, rows: Rows, point: np.ndarray, is_wanted: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """In all of them, or in those that are wanted, if the coordinates are the entries."""
+        count, wanted = (self._ends[-1], ...) if is_wanted is None else (np.count_nonzero(is_wanted), is_wanted)
+        gradient, hessian = self._second_order(
+            rows if is_wanted is None else Narrowed(rows, is_wanted), *self._arguments(point)
+        )
+        if len(gradient) > count:  # A profile's Hessian is a Schur complement.
             tied = hessian[count:, :count]
             gradient, hessian = (
                 gradient[:count],
@@ -246,11 +253,12 @@ class _ExactDerivatives:
             steps = abs(point) + 1 if self._penalty.is_quadratic else 1e-7 * (abs(point) + (point == 0))
             diagonal, mixed = (self._of_penalty(point + steps) - own) / steps, steps * np.cos(np.arange(len(point)))
             if (abs(self._of_penalty(point + mixed) - own - diagonal * mixed) <= 1e-5 * abs(diagonal) * steps).all():
-                self._curvature = np.diag(diagonal)  # It has a term for each entry.
+                self._curvature = diagonal  # It has a term for each entry.
             else:
                 changes = np.array([self._of_penalty(point + step) - own for step in np.diag(steps)]) / steps[:, None]
                 self._curvature = (changes + changes.T) / 2
-        return gradient + own, hessian + self._curvature
+        curvature = self._curvature[wanted]
+        return gradient + own[wanted], hessian + (np.diag(curvature) if curvature.ndim == 1 else curvature[:, wanted])
 
     def _along(self, derivatives: np.ndarray) -> np.ndarray:
         parts = zip(self._transforms, pairwise(self._ends), strict=True)

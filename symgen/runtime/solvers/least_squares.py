@@ -30,6 +30,7 @@ from symgen.runtime.numerics.rounding import EPSILON, tracks_rounding
 from symgen.runtime.numerics.tolerances import LEAST_SCALE, UNDERFLOW
 from symgen.runtime.stored import stored
 
+_ROWS_SUMMED_EXACTLY = 2**12
 _CHEAPLY_REFINED, _MOST_JOINED = 50_000, 2000
 _LEAST_CONDENSED = 1000
 """With so few numbers, refinement takes no time that anyone notices."""
@@ -224,9 +225,10 @@ def least_squares(
     allowed, sizes = 1e-12, abs(coefficients.T) * np.hypot.reduce(root)
     if rows is not None and len(rows) * count <= _CHEAPLY_REFINED:  # Then the least coefficient keeps its digits too.
         allowed = np.fmax(1e-13 * sizes.min() / sizes.max(), 0) * (misfit > 1e-3)
-    if rows is not None and EPSILON * condition * (1 + condition * misfit) > allowed:
+    if rows is not None and (error := EPSILON * condition * (1 + condition * misfit)) > allowed:
+        depth = 1 if error < 1e4 * allowed else 3
         for _ in range(4):
-            pull = _exact_pull(rows, moments.factor, design, target, coefficients, intercept)
+            pull = _exact_pull(rows, moments.factor, design, target, coefficients, intercept, depth)
             change = np.nan_to_num(linalg.cho_solve((root, False), pull, check_finite=False), posinf=0, neginf=0)
             coefficients = coefficients + change
             if (abs(change) * condition <= 1e-3 * abs(coefficients)).all():
@@ -235,28 +237,49 @@ def least_squares(
 
 
 def _exact_pull(
-    rows: Rows, factor: Factor, design: Sequence[int], target: int, coefficients: np.ndarray, intercept: bool
+    rows: Rows, factor: Factor, design: Sequence[int], target: int, w: np.ndarray, intercept: bool, depth: int
 ) -> np.ndarray:
-    """The mean of x (y - x^T w), in twice the working precision: it is the small difference of large terms."""
+    """The mean of x (y - x^T w), with 20 more bits for each `depth`: it is the small difference of large terms."""
 
     def of_block(block: Block) -> tuple[list[np.ndarray], float]:
         block = Cells(block, factor.within).block
         parts = factor.terms(*block.columns)
-        x = np.column_stack([*[np.ones(len(block))] * intercept, *(parts[k] for k in design)])[:, :, None]
-        fitted, fitted_rest = _exact_product(x, -coefficients)
-        residual, rest = _exact_sum(
-            np.concatenate([parts[target].reshape(len(block), 1, -1), fitted], axis=1).swapaxes(0, 1)
-        )
-        rest = rest + fitted_rest.sum(axis=1)
+        x = np.column_stack([*[np.ones(len(block))] * intercept, *(parts[k] for k in design)]).T.copy()
+        units = _powers_above(x)
+        slices = _sliced(x / units, 1.0, depth)
+        fitted = _sliced_products(-(w * units).T, slices, depth)
+        residual, rest = _exact_sum(np.concatenate([parts[target].reshape(1, len(block), -1).mT, fitted]))
         if block.weights is not None:
-            rest = rest * block.weights[:, None]
-            residual, extra = _exact_product(residual, block.weights[:, None])
-            rest = rest + extra
-        pull, pull_rest = _exact_product(x, residual[:, None])
-        return [*_exact_sum(pull), (pull_rest + x * rest[:, None]).sum(axis=0)], block.total
+            residual, extra = _exact_product(residual, block.weights)
+            rest = rest * block.weights + extra
+        pulls = np.concatenate([_sliced_products(residual, slices.mT, depth), rest @ slices.mT])
+        return [units * own.T for own in _exact_sum(pulls)], block.total
 
-    pulls, total = rows.reduce(of_block, lambda a, b: ([*_exact_sum(np.array(a[0] + b[0]))], a[1] + b[1]))
+    pulls, total = replace(rows, block_rows=_ROWS_SUMMED_EXACTLY).reduce(
+        of_block, lambda a, b: ([*_exact_sum(np.array(a[0] + b[0]))], a[1] + b[1])
+    )
     return np.add(*_exact_sum(np.array(pulls))) / total
+
+
+def _powers_above(matrix: np.ndarray) -> np.ndarray:
+    """Of two, for each row."""
+    return np.ldexp(1.0, np.frexp(abs(matrix).max(axis=1, keepdims=True, initial=0))[1])
+
+
+def _sliced(matrix: np.ndarray, units: Any, depth: int) -> np.ndarray:
+    """Parts that add up to it. All but the last are 20 bits on a grid, so BLAS sums their products exactly (Ozaki)."""
+    slices = np.empty((depth + 1, *matrix.shape))
+    for k in range(depth):
+        shift = units * 1.5 * 2.0 ** (32 - 20 * k)
+        np.subtract(matrix + shift, shift, out=slices[k])
+        matrix = np.subtract(matrix, slices[k], out=slices[-1])
+    return slices
+
+
+def _sliced_products(left: np.ndarray, slices: np.ndarray, depth: int) -> np.ndarray:
+    """Terms that add up to the matrix product."""
+    own = _sliced(left, _powers_above(left), depth)
+    return (own.reshape(-1, left.shape[1]) @ slices).reshape((depth + 1) ** 2, len(left), slices.shape[2])
 
 
 def _exact_product(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,9 @@
 """Safeguarded Newton ascent from one starting point."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from operator import add, truediv
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,20 +90,34 @@ def _uphill_inverse(scaled: np.ndarray) -> tuple[np.ndarray, bool]:
     return (axes / np.maximum(abs(eigenvalues), ZERO_EIGENVALUE)) @ axes.T, bool((eigenvalues > ZERO_EIGENVALUE).all())
 
 
-def plain_newton(gradients: Callable[..., Any], allowed: Range, rows: Any) -> tuple[np.ndarray, float] | None:
-    """One coordinate on a half line, in a tenth of a NewtonAscent's time. It gives up unless all goes by the book."""
-    if not (math.isfinite(allowed.low) and allowed.high == math.inf):
-        return None
-    distance, last = np.float64(1), math.inf
-    for _ in range(12):
-        loglik, (grad,), ((curvature,),) = gradients(rows, allowed.low + distance)
-        concavity = curvature * distance + grad
-        step = max(-1.5, min(1.5, -grad / concavity if concavity < 0 else math.copysign(1.5, grad)))
-        if not abs(grad) < math.inf or not 1e-4 < (distance := distance * math.exp(step)) < 1e4:
+def plain_newton(gradients: Callable[..., Any], ranges: Collection[Range], rows: Any) -> Any:
+    """The point and its objective, on half lines, in plain numbers. It gives up unless all goes by the book.
+
+    The distances t from the ends grow in common by Newton's step in 1/t, which is exact for a log(t) - b t. What is
+    left of each step is taken in log(t).
+    """
+    lows = [np.float64(own.low) for own in ranges if math.isfinite(own.low) and own.high == math.inf]
+    distances, last = [1.0] * (count := len(lows)), math.inf
+    for _ in range(12 if count == len(ranges) else 0):
+        loglik, gradient, hessian = gradients(rows, *map(add, lows, distances))
+        if count == 1:
+            way = [float(-gradient[0] / hessian[0][0] if hessian[0][0] < 0 else gradient[0] * 1e100)]
+        elif (solved := linalg.lapack.dposv(np.negative(hessian), gradient))[2]:
             return None
-        if abs(step) < STEP_CONVERGED and concavity < 0:
-            return (np.array([allowed.low + distance]), float(loglik)) if abs(step) <= last**1.5 < 1e-3 else None
-        last = abs(step)
+        else:
+            way = solved[1].tolist()
+        steps = [*map(truediv, way, distances)]
+        common, reach = sum(steps) / count, sum(map(abs, steps))
+        shrinkage = 0.1 if common > 0.9 else 10 if common < -9 else 1 - common
+        for k, step in enumerate(steps):
+            rest = step - common
+            distances[k] *= math.exp(rest if abs(rest) < 1.5 else math.copysign(1.5, rest)) / shrinkage
+            if not (1e-4 < distances[k] < 1e4 and reach < math.inf):
+                return None
+        if reach < STEP_CONVERGED:
+            is_sure = reach <= last**1.5 < 1e-3 and hessian[0][0] < 0
+            return (np.array([*map(add, lows, distances)]), float(loglik)) if is_sure else None
+        last = reach
     return None
 
 

@@ -79,7 +79,11 @@ def _plain_ascent(
         assumed = loglik + gain if is_short or is_blind else None
         found = surface.gradients(trial, hessian if reach < stale else None, assumed)
         if is_blind and not found[1].dot(step) > -2 * gain:
-            found = surface.gradients(trial := surface.moved(point, step / 2), None, assumed)
+            trials = (surface.moved(point, step / 2**k) for k in range(1, 30))
+            has_not_overshot = (own for own in trials if surface.gradients(own, hessian, 0.0)[1].dot(step) > -2 * gain)
+            if (trial := next(has_not_overshot, point)) is point:
+                return None
+            found = surface.gradients(trial, None, assumed)
         elif not found[0] >= loglik - LOGLIK_ROUNDING * (1 + abs(loglik)):
             trials = (surface.moved(point, step / 3**k) for k in range(1, 7))
             if (trial := next((own for own in trials if surface.loglik(own) > loglik), point)) is point:

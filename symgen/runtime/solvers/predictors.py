@@ -11,6 +11,7 @@ from scipy import sparse
 
 from symgen.runtime.data.rows import Block, Outer, Rows, added
 from symgen.runtime.data.sparse_rows import SparseRows
+from symgen.runtime.data.streamed import first_of
 
 EACH, SUMMED = "each", "summed"
 _PRODUCTS_AT_ONCE, _LEAST_ROWS_AT_ONCE = 2**17, 512
@@ -30,7 +31,17 @@ RowDerivatives = Callable[..., tuple[Sequence[LinearPredictor], Sequence[Any], S
 """From the columns to the predictors, a row's derivative in each, and the lower triangle of its second derivatives."""
 
 
-def through_predictors(rows: Rows | Block, of_row: RowDerivatives, *params: Any) -> Any:
+class Narrowed(NamedTuple):
+    """Rows, with the only entries in which derivatives are wanted. Any parameter that is a number is wanted too."""
+
+    rows: Rows
+    is_wanted: np.ndarray
+
+    def means(self, terms: Callable[..., tuple[Any, ...]]) -> list[Any]:
+        return self.rows.means(terms)
+
+
+def through_predictors(rows: Rows | Block | Narrowed, of_row: RowDerivatives, *params: Any) -> Any:
     """The gradient and Hessian, in all the entries of the parameters, one after another.
 
     Of a Block, each row's own gradient instead, or None unless every predictor is plain.
@@ -39,6 +50,8 @@ def through_predictors(rows: Rows | Block, of_row: RowDerivatives, *params: Any)
     starts = [0, *accumulate(map(math.prod, shapes))]
     if isinstance(rows, Block):
         return _row_gradients(*of_row(*rows.columns)[:2], starts, len(rows))
+    if isinstance(rows, Narrowed):
+        return _narrowed(*rows, of_row, params, starts)
 
     def of_block(block: Block) -> tuple[Any, list[Any]]:
         """Where each sum goes, which is the same for every block, and the sums."""
@@ -71,6 +84,27 @@ def through_predictors(rows: Rows | Block, of_row: RowDerivatives, *params: Any)
         if a != b:
             hessian[places[b][:, None] if is_listed else places[b], places[a]] += np.asarray(part).T
     return gradient / total, hessian / total
+
+
+def _narrowed(rows: Rows, is_wanted: np.ndarray, of_row: RowDerivatives, params: Any, starts: list[int]) -> Any:
+    is_wanted = np.append(is_wanted, np.ones(starts[-1] - len(is_wanted), bool))
+    places = [np.flatnonzero(is_wanted[start:end]) for start, end in pairwise(starts)]
+    axes = first_of(replace(rows, block_rows=16), lambda block: [own.axes for own in of_row(*block.columns)[0]])
+    if not all(not own or len(own) == 1 and own[0] is SUMMED for own in axes):
+        gradient, hessian = through_predictors(rows, of_row, *params)
+        return gradient[is_wanted], hessian[np.ix_(is_wanted, is_wanted)]
+
+    def narrow(own: LinearPredictor) -> LinearPredictor:
+        if isinstance(table := own.covariates, SparseRows):
+            return own._replace(covariates=table.as_csr()[:, places[own.parameter]].toarray())
+        return own._replace(covariates=table.take(places[own.parameter], -1)) if own.axes else own
+
+    def of_fewer(*columns: Any) -> Any:
+        predictors, *derivatives = of_row(*columns)
+        return [*map(narrow, predictors)], *derivatives
+
+    fewer = (own if np.ndim(value) else value for own, value in zip(places, params, strict=True))
+    return through_predictors(replace(rows, block_rows=4 * _LEAST_ROWS_AT_ONCE), of_fewer, *fewer)
 
 
 def _row_gradients(predictors: Sequence[LinearPredictor], firsts: Sequence[Any], starts: list[int], count: int) -> Any:

@@ -1,32 +1,54 @@
 """A smooth concave objective less weighted absolute values, as in the lasso: Newton steps by coordinate descent."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import linalg
 
 from symgen.runtime.errors import SymgenError, listed
-from symgen.runtime.numerics.quick import greatest
+from symgen.runtime.numerics.quick import any_holds, greatest
 from symgen.runtime.numerics.tolerances import LOGLIK_ROUNDING, NO_COMPONENT, SINGULAR, STEP_CONVERGED, TINY
 from symgen.runtime.solvers.context import report
 from symgen.runtime.solvers.differenced import DifferencedSurface
 
 _MOST_PROXIMAL_STEPS, _MOST_SWEEPS = 100, 1000
+_FIRST_WORKING_SET = 128
 
 
-def proximal_maximum(surface: DifferencedSurface, centres: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, float]:
-    """Of the surface less slopes @ |point - centres|. The Hessian is kept for as long as it serves."""
-    place, last = np.zeros(len(centres)), math.inf
-    objective, gradient, hessian = surface.derivatives(centres)
+def proximal_maximum(
+    surface: DifferencedSurface, centres: np.ndarray, slopes: np.ndarray, narrowed: Callable[..., Any] | None = None
+) -> tuple[np.ndarray, float]:
+    """Of the surface less slopes @ |point - centres|. The Hessian is kept for as long as it serves.
+
+    With `narrowed` derivatives, it is found only in a working set: the entries that are off their kinks, and those that
+    are pulled hardest.
+    """
+    place, last, objective = np.zeros(len(centres)), math.inf, surface.loglik(centres)
+    pulling = slopes * (1 - 1e-9)
+
+    def derivatives(room: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        is_working = (place != 0) | (slopes == 0)
+        room = max(room, 2 * np.count_nonzero(is_working))
+        if not narrowed or 2 * room > len(place):
+            return np.ones(len(place), bool), *surface.derivatives(centres + place, 0.0)[1:]
+        gradient = surface.gradient(centres + place)
+        is_working[np.where(is_working, np.inf, abs(gradient) / slopes).argpartition(-room)[-room:]] = True
+        return is_working, gradient, narrowed(surface.rows, centres + place, is_working)[1]
+
+    is_working, gradient, hessian = derivatives(_FIRST_WORKING_SET)
     for _ in range(_MOST_PROXIMAL_STEPS):
         if not np.isfinite(objective + gradient.sum() + hessian.sum()):
             break
-        step = _quadratic_maximum(gradient, -hessian, slopes, place) - place
-        length = -step @ hessian @ step
+        step, own = np.zeros(len(place)), place[is_working]
+        step[is_working] = own = _quadratic_maximum(gradient[is_working], -hessian, slopes[is_working], own) - own
+        length = -own @ hessian @ own
         # Where the objective levels off for ever its curvature fades too, and the steps stay long.
         is_short = greatest(abs(step)) <= 1e-3 * greatest(abs(place))
-        if is_short and length < STEP_CONVERGED**2 * (1 + abs(objective)):
-            _report_ties(surface, hessian, (place + step != 0) | (abs(gradient) >= slopes * (1 - 1e-9)))
+        is_settled = is_short and length < STEP_CONVERGED**2 * (1 + abs(objective))
+        if is_settled and not any_holds((is_pulled := abs(gradient) >= pulling) > is_working):
+            _report_ties(surface, hessian, is_working, (place + step != 0) | is_pulled)
             return centres + (place + step), objective
         for fraction in (0.5**k for k in range(50)):
             trial = place + fraction * step
@@ -34,10 +56,12 @@ def proximal_maximum(surface: DifferencedSurface, centres: np.ndarray, slopes: n
             if reached >= objective + 0.1 * fraction * length - LOGLIK_ROUNDING * (1 + abs(objective)):
                 break
         place, objective = trial, reached
-        if length < 0.1 * last:
+        if is_settled or length < last * min(0.1, len(hessian) / 1e4):  # A small Hessian is cheap to find again.
             gradient = surface.gradient(centres + place)
+            if any_holds((abs(gradient) >= pulling) > is_working):
+                is_working, gradient, hessian = derivatives(len(hessian) * 5 // 4)
         else:
-            gradient, hessian = surface.derivatives(centres + place)[1:]
+            is_working, gradient, hessian = derivatives(len(hessian))
         last = length
     words = (
         "No estimate was found: the search did not converge. The likelihood may keep rising in a parameter that the "
@@ -75,12 +99,12 @@ def _quadratic_maximum(
     return place
 
 
-def _report_ties(surface: DifferencedSurface, hessian: np.ndarray, is_free: np.ndarray) -> None:
-    free = np.flatnonzero(is_free)
+def _report_ties(surface: DifferencedSurface, hessian: np.ndarray, is_working: np.ndarray, is_free: np.ndarray) -> None:
+    free = np.flatnonzero(is_free[is_working])
     scale = np.sqrt(np.maximum(-hessian.diagonal()[free], TINY))
     scaled = -hessian.take(free, 0).take(free, 1) / scale / scale[:, None]
     if len(free) and linalg.lapack.dpotrf(scaled - 10 * SINGULAR * np.eye(len(free)))[1]:
-        tied = free[abs(np.linalg.eigh(scaled)[1][:, 0]) > NO_COMPONENT]
+        tied = np.flatnonzero(is_free)[abs(np.linalg.eigh(scaled)[1][:, 0]) > NO_COMPONENT]
         names = listed([surface.names[k] for k in tied[:6]])
         words = f"There is no unique maximum: many values of {names} fit equally well. Drop a column, or add rows."
         report(refusal=SymgenError(words))

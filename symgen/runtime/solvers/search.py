@@ -53,8 +53,8 @@ def maximise(
                 f"No estimate exists: the data leave {name} no room in {allowed}. Check the data, or fix {name}."
             )
     is_quick = rows is None or (type(rows) is Rows and len(rows) <= 2 * PILOT_ROWS_OF_A_SEARCH and not hints.margins)
-    is_lone = proved and len(ranges) == 1 and not kinked and residual is None
-    if is_quick and is_lone and (found := plain_newton(gradients, allowed, rows)):
+    is_smooth = proved and not kinked and residual is None
+    if is_quick and is_smooth and (found := plain_newton(gradients, ranges.values(), rows)):
         return found
     if kinked and isinstance(rows, Streamed):
         require_here(rows, ORDER_STATISTIC)

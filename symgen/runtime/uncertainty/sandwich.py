@@ -1,7 +1,7 @@
 """Standard errors that hold when the density is wrong, or rows depend on each other within clusters."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -117,12 +117,11 @@ def _score_root(plain: Uncertainty, kernels: Kernels, sample: Sample, codes: np.
     entries, along = plain.entries, plain.curvature.along
     clusters = 0 if codes is None else codes.max() + 1
 
-    def logliks(block: Block, step: np.ndarray) -> np.ndarray:
-        return log_densities_of(kernels, block, (*entries.arrays(entries.point + step), *sample.constants))
+    def differences(logliks: Callable[[Any], np.ndarray], ways: np.ndarray) -> np.ndarray:
+        def at(step: np.ndarray) -> np.ndarray:
+            return logliks((*entries.arrays(entries.point + step), *sample.constants))
 
-    def differences(block: Block, ways: np.ndarray) -> np.ndarray:
-        changes = [logliks(block, step) - logliks(block, -step) for step in _SCORE_STEP * ways.T]
-        return np.array(changes) / (2 * _SCORE_STEP)
+        return np.array([at(step) - at(-step) for step in _SCORE_STEP * ways.T]) / (2 * _SCORE_STEP)
 
     def scores_of(block: Block) -> np.ndarray:
         """The derived ones, if a difference along all the directions at once bears them out."""
@@ -131,10 +130,10 @@ def _score_root(plain: Uncertainty, kernels: Kernels, sample: Sample, codes: np.
         )
         if derived is not None:
             scores, mix = along.T @ derived, np.cos(np.arange(along.shape[1])) / np.sqrt(along.shape[1])
-            missed = differences(block, along @ mix[:, None])[0] - mix @ scores
-            if np.linalg.norm(missed) < 1e-6 * np.linalg.norm(mix @ scores):
+            (found,) = differences(lambda values: kernels.log_density(*block.columns, *values), along @ mix[:, None])
+            if np.linalg.norm(found - (expected := mix @ scores)) < 1e-6 * np.linalg.norm(expected):
                 return scores
-        return differences(block, along)
+        return differences(partial(log_densities_of, kernels, block), along)
 
     def of_block(block: Block) -> np.ndarray:
         scores, weights = scores_of(block), 1.0 if block.weights is None else block.weights
