@@ -59,7 +59,10 @@ class RiskModule(TensorModule):
         """Whether each term of each inner product in the predictor has a parameter's entry along it."""
         params, sums = {*map(symbol_of, self._own.params)}, sp.Tuple(self._own.risk.prediction or 0).atoms(Over)
         return all(
-            any(isinstance(own, Entry) and own.symbol in params and index in own.indices for own in term.as_powers_dict())
+            any(
+                isinstance(own, Entry) and own.symbol in params and index in own.indices
+                for own in term.as_powers_dict()
+            )
             for body, index in (own.opened() for own in sums if own.index.size == size)
             for term in sp.Add.make_args(sp.expand(body))
         )

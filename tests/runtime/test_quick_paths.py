@@ -1,5 +1,6 @@
 """Each short way beside the long way, or beside another library."""
 
+import tracemalloc
 from dataclasses import replace
 from functools import cache
 
@@ -138,7 +139,9 @@ def test_a_dirichlet_by_its_derived_hessian(compiled, random):
     assert special.digamma(alpha) - special.digamma(alpha.sum()) == pytest.approx(np.log(data).mean(axis=0), 1e-11)
 
 
-@pytest.mark.parametrize("shape", [(30, 60), (200, 10), (3000, 10)], ids=["wide", "rows", "moments"])
+@pytest.mark.parametrize(
+    "shape", [(30, 60), (80, 700), (200, 10), (3000, 10)], ids=["wide", "wider", "rows", "moments"]
+)
 def test_the_lasso_and_ridge(random, shape):
     (table, eta), weights = design(random, *shape), random.integers(1, 4, shape[0])
     values, n = random.normal(eta), weights.sum()
@@ -150,6 +153,29 @@ def test_the_lasso_and_ridge(random, shape):
     right = Ridge(4, fit_intercept=False).fit(table, values, weights).coef_
     fit = penalised("linear_regression", "normal").fit(values, x=table, weights=weights, sigma=0.5)
     assert fit.params["w"] == pytest.approx(right, abs=1e-10)
+
+
+@pytest.mark.parametrize("prior", ["laplace", "normal"])
+def test_far_more_columns_than_rows_take_no_hessian_of_them_all(random, prior):
+    table, estimator = random.normal(size=(50, 1500)), penalised("logistic_regression", prior)
+    labels, scale = 1.0 * (random.logistic(table[:, :3].sum(axis=1)) > 0), {"b" if prior == "laplace" else "sigma": 1}
+    tracemalloc.start()
+    try:
+        w = estimator.fit(labels, x=table, **scale).params["w"]
+        assert tracemalloc.get_traced_memory()[1] < 8 * table.nbytes
+    finally:
+        tracemalloc.stop()
+    pull = (labels - special.expit(table @ w)) @ table
+    expected = w if prior == "normal" else np.where(w == 0, pull.clip(-1, 1), np.sign(w))
+    assert w.any() and pull == pytest.approx(expected, abs=1e-7)
+
+
+def test_a_lasso_on_many_sparse_columns(random):
+    table = sparse.random_array((300, 3000), density=0.05, rng=random, format="csr")
+    values = random.normal(table[:, :20].sum(axis=1))
+    right = Lasso(0.01, fit_intercept=False, tol=1e-14, max_iter=10**5).fit(table.toarray(), values).coef_
+    fit = penalised("linear_regression", "laplace").fit(values, x=table, b=1 / 3)
+    assert right.any() and fit.params["w"] == pytest.approx(right, abs=1e-8)
 
 
 @pytest.mark.parametrize("width", [8, 2500])

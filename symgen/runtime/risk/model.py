@@ -183,7 +183,7 @@ class LocalModel:
         if len(jacobians) > len(values):
             gradient, jacobians = gradient + own.slope @ jacobians[-1], [j - jacobians[-1] for j in jacobians[:-1]]
         # Two pieces that are never both above the third are two kinks apart, as either side of a tube.
-        if len(values) > 1 and (len(jacobians) < 2 or values.sum(axis=0).max() >= 0 or sum(jacobians).any()):
+        if len(values) > 1 and (len(jacobians) < 2 or values.sum(axis=0).max() >= 0 or np.add(*jacobians).any()):
             return None
         jacobian, slopes = np.vstack(jacobians) if jacobians[1:] else jacobians[0], np.tile(own.slope, len(values))
         if not (found := by_multipliers(curvatures, gradient, values.ravel(), jacobian, slopes, flat)):

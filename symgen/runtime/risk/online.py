@@ -49,13 +49,15 @@ def _row_by_row(kernels: RiskKernels, block: State, rows: State, ready: dict[Any
     if (loop := kernels.row_steps) is None:
         return None
     keys, names = [kernels.variables[name].key for name in kernels.params], loop.__code__.co_varnames
-    compiled, arguments = backend().fused_row_steps(loop, len(next(iter(rows.values())))), []
+    compiled, arguments = backend().fused_row_steps(loop, len(next(iter(rows.values())))), list[Any]()
     for name in names[1 : loop.__code__.co_argcount]:
-        if (own := ready.get((name, not compiled))) is None:
-            own = np.array(rows[name] if name in rows else block[name], float, order="C")
-            if name in rows:
-                own = ready[name, not compiled] = own if compiled else own.tolist() if own.ndim == 1 else list(own)
-        arguments.append(own if name in rows or own.ndim else float(own))
+        if name not in rows:
+            arguments.append(np.array(block[name], float, order="C") if np.ndim(block[name]) else float(block[name]))
+            continue
+        if (key := (name, compiled is None)) not in ready:
+            own = np.array(rows[name], float, order="C")
+            ready[key] = own if compiled else own.tolist() if own.ndim == 1 else list(own)
+        arguments.append(ready[key])
     with suppress(ArithmeticError, TypeError):
         moved, *params = (compiled or loop)(float(rate), *arguments)
         block |= {key: np.float64(own) for key, own in zip(keys, params, strict=True)}

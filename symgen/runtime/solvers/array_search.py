@@ -165,7 +165,7 @@ def maximise_arrays(
     `second_order` gives the gradient and the Hessian of all but the `penalty`, in the unknowns' entries and then in any
     numbers that the profile solves for.
     """
-    if proved and penalty and (found := wide_maximum(profile, gradient, unknowns, rows)):
+    if proved and penalty and (found := wide_maximum(profile, gradient, unknowns, rows, second_order, penalty)):
         return found
     transforms = [
         PlaneCoordinates(name, u, u.excesses) if u.excesses else ArrayCoordinates(name, u)

@@ -41,7 +41,13 @@ class Narrowed(NamedTuple):
         return self.rows.means(terms)
 
 
-def through_predictors(rows: Rows | Block | Narrowed, of_row: RowDerivatives, *params: Any) -> Any:
+class Rooted(NamedTuple):
+    """Rows of which a root of minus the Hessian is wanted, with a column for each row and predictor."""
+
+    block: Block
+
+
+def through_predictors(rows: Rows | Block | Narrowed | Rooted, of_row: RowDerivatives, *params: Any) -> Any:
     """The gradient and Hessian, in all the entries of the parameters, one after another.
 
     Of a Block, each row's own gradient instead, or None unless every predictor is plain.
@@ -50,6 +56,8 @@ def through_predictors(rows: Rows | Block | Narrowed, of_row: RowDerivatives, *p
     starts = [0, *accumulate(map(math.prod, shapes))]
     if isinstance(rows, Block):
         return _row_gradients(*of_row(*rows.columns)[:2], starts, len(rows))
+    if isinstance(rows, Rooted):
+        return _hessian_root(rows.block, of_row, starts)
     if isinstance(rows, Narrowed):
         return _narrowed(*rows, of_row, params, starts)
 
@@ -107,10 +115,24 @@ def _narrowed(rows: Rows, is_wanted: np.ndarray, of_row: RowDerivatives, params:
     return through_predictors(replace(rows, block_rows=4 * _LEAST_ROWS_AT_ONCE), of_fewer, *fewer)
 
 
+def _hessian_root(block: Block, of_row: RowDerivatives, starts: list[int]) -> Any:
+    predictors, _, seconds = of_row(*block.columns)
+    if not all(map(_PlainDesign.suits, predictors)):
+        return None
+    curvatures = np.zeros((len(block), len(predictors), len(predictors)))
+    for a, own in enumerate(seconds):
+        for b, second in enumerate(own):
+            curvatures[:, a, b] = 0 if second is None else -second
+    sizes, axes = np.linalg.eigh(np.nan_to_num(curvatures))
+    roots = axes.T * np.sqrt(sizes.T.clip(0) * (1 if block.weights is None else block.weights) / block.total)[:, None]
+    parts = [_row_gradients(predictors, own, starts, len(block)) for own in roots]
+    return np.hstack(parts) if parts[1:] else parts[0]
+
+
 def _row_gradients(predictors: Sequence[LinearPredictor], firsts: Sequence[Any], starts: list[int], count: int) -> Any:
     if not all(map(_PlainDesign.suits, predictors)):
         return None
-    gradients = np.zeros((starts[-1], count))
+    gradients = np.zeros((starts[-1], count), order="F")
     for own, first in zip(predictors, firsts, strict=True):
         gradients[starts[own.parameter] : starts[own.parameter + 1]] += first * own.covariates.T if own.axes else first
     return gradients

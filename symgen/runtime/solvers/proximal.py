@@ -30,7 +30,7 @@ def proximal_maximum(
 
     def derivatives(room: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         is_working = (place != 0) | (slopes == 0)
-        room = max(room, 2 * np.count_nonzero(is_working))
+        room = max(room, 2 * int(is_working.sum()))
         if not narrowed or 2 * room > len(place):
             return np.ones(len(place), bool), *surface.derivatives(centres + place, 0.0)[1:]
         gradient = surface.gradient(centres + place)

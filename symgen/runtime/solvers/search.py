@@ -17,7 +17,7 @@ from symgen.runtime.solvers.hints import NO_HINTS, Hints
 from symgen.runtime.solvers.multistart import PILOT_ROWS_OF_A_SEARCH, Multistart
 from symgen.runtime.solvers.newton import NewtonAscent, Optimum, plain_newton
 from symgen.runtime.solvers.plain import ascent
-from symgen.runtime.solvers.starts import at_centres, further_starts, other_modes, starting_points
+from symgen.runtime.solvers.starts import at_centres, central_point, further_starts, other_modes, starting_points
 from symgen.runtime.solvers.surface import Surface
 from symgen.runtime.solvers.survey import note_maxima, surveyed
 from symgen.runtime.solvers.verdict import the_maximum
@@ -111,12 +111,13 @@ def _explore(
     surface: Surface, proved: bool, anchors: Anchors, kinked: Sequence[str], hints: Hints, stated: np.ndarray
 ) -> Multistart:
     search = Multistart(surface, np.isin(surface.names, kinked) if kinked else None, hints.limits())
+    values = _anchor_values(surface, anchors)
     if proved:
-        optimum = ascent(surface, surface.middle())
+        optimum = ascent(surface, surface.middle() if kinked else central_point(surface, values))
         if optimum.converged and (len(optimum.point) == 1 or surface.inside(optimum.point)):
             search.add(optimum)
             return search
-    coarse, values, sizes = surface.on(_SWEEP_ROWS), _anchor_values(surface, anchors), hints.sizes()
+    coarse, sizes = surface.on(_SWEEP_ROWS), hints.sizes()
     search.ascend_from(first := starting_points(coarse, values))
     further = further_starts(coarse, first[0], values, sizes)
     for scan in hints.scans(surface):

@@ -15,12 +15,18 @@ Lines = list[tuple[np.ndarray, np.ndarray]]
 """For each coordinate: the points along it, in order, and their objective values."""
 
 
-def starting_points(surface: Surface, anchors: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-    """The most promising first. `anchors` holds, by coordinate, the values that put some row at a centre."""
+def central_point(surface: Surface, anchors: Mapping[str, np.ndarray]) -> np.ndarray:
+    """`anchors` holds, by coordinate, the values that put some row at a centre."""
     point = surface.middle()
-    for k, name in enumerate(surface.names):
-        if len(usable := _inside(surface, k, anchors.get(name))):
-            point[k] = np.median(usable)
+    for k, name in enumerate(surface.names if anchors else ()):
+        if count := len(usable := np.sort(_inside(surface, k, anchors.get(name)))):
+            point[k] = (usable[count // 2] + usable[(count - 1) // 2]) / 2
+    return point
+
+
+def starting_points(surface: Surface, anchors: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    """The most promising first."""
+    point = central_point(surface, anchors)
     for _ in range(2 * len(point)):
         lines, own = _sweeps(surface, point, anchors)
         points, logliks = max(lines, key=lambda line: line[1].max())
