@@ -8,7 +8,7 @@ import sympy as sp
 
 from symgen.algebra.averages import average, reaverage
 from symgen.algebra.calculus import derivative
-from symgen.algebra.indexed import Binder, Holds, Over, free_indices
+from symgen.algebra.indexed import Binder, Entry, Holds, Over, free_indices, fresh_index, looked_up
 from symgen.algebra.integrals.matching import square_in
 from symgen.algebra.kinks import breaks
 from symgen.algebra.logs import as_gammas
@@ -354,7 +354,7 @@ class _KernelWriter:
 
     def mean(self, mean: sp.Expr | None) -> list[Function]:
         if mean is None or not varies(mean):
-            return []
+            return self._log_probabilities()
         model, body = self._model, self._body()
         body.say("return ", body.sources(stable(mean, model.signs), axes=[model.data[0].indices])[0])
         return [
@@ -365,3 +365,16 @@ class _KernelWriter:
                 body.lines,
             )
         ]
+
+    def _log_probabilities(self) -> list[Function]:
+        """Where a label only picks entries, so that all its values can share one sum over the categories."""
+        model, body, (data, *others) = self._model, self._body(), self._model.data
+        if others or data.shape or not (data.space.categorical and model.given and model.log_density.has(Over)):
+            return []
+        density, index = looked_up(self.log_density), fresh_index(data.space.high)
+        picks = {own: own.xreplace({data.symbol: index}) for own in density.atoms(Entry) if data.symbol in own.indices}
+        if not picks or holds(density := density.xreplace(picks), [data.symbol]) or not varies(density):
+            return []
+        body.say("return ", body.sources(density, axes=[(index,)])[0])
+        arguments = self._arguments(model.given, model.params, self._constants)
+        return [Function("log_probabilities", arguments, "Of each label, given the covariates.", body.lines)]

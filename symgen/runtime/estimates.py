@@ -45,9 +45,14 @@ def checked_estimates(
     return params
 
 
-def well_inside(estimates: Sequence[Any], spaces: Sequence[Range]) -> bool:
-    """Whether estimates are numbers strictly inside their spaces, and so need no closer look."""
-    return all(isinstance(v, float) and s.is_well_inside(v) for s, v in zip(spaces, estimates, strict=False))
+def well_inside(estimates: Sequence[Any], spaces: Sequence[Range]) -> list[float] | None:
+    """As plain floats, if all are numbers strictly inside their spaces, and so need no closer look."""
+    numbers = []
+    for value, space in zip(estimates, spaces):  # noqa: B905
+        if not (isinstance(value, float) and space.is_well_inside(plain := float(value) + 0.0)):
+            return None
+        numbers.append(plain)
+    return numbers
 
 
 def require_finite_loglik(loglik: float, params: dict[str, Any]) -> None:

@@ -14,7 +14,7 @@ from symgen.runtime.data.inputs import as_numbers
 from symgen.runtime.data.labels import Axes
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.reading import Sample, read
-from symgen.runtime.data.rows import Block, Rows
+from symgen.runtime.data.rows import BLOCK_ROWS, Block, Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import Weighed, merge_weighed, summarise, values_of
 from symgen.runtime.densities import checked_log_likelihood, log_densities_of, mean_gradient
@@ -307,8 +307,9 @@ class Estimator(EstimatorBase[Kernels]):
                 check_block(kernels, sample, block, ranges, kernels.columns)
                 raise
 
-        if fused and rows.is_read_in_place:
-            rows = replace(rows, block_rows=4 * rows.block_length)
+        if (fused or len(rows) > 4 * BLOCK_ROWS and rows.block_length == BLOCK_ROWS) and rows.is_read_in_place:
+            # Longer blocks spread the cost of each, and four still keep the threads at work.
+            rows = replace(rows, block_rows=min(4 * rows.block_length, len(rows) // (1 if fused else 4) + 1))
         n, states = rows.reduce(of_block, partial(merge_weighed, summaries)) or (0.0, {})
         return Statistics(self, sample.constants, sample.axes, n, states)
 
@@ -332,8 +333,8 @@ class Estimator(EstimatorBase[Kernels]):
     def _finish(self, estimates: Sequence[Any], loglik: Any, totals: Statistics, rows: Rows | None = None) -> Fit:
         kernels, constants = self.kernels, totals.constants
         spaces = kernels.spaces(*estimates, *constants)
-        if well_inside(estimates, spaces):
-            params, free = ByName(zip(kernels.params, [float(v) + 0.0 for v in estimates], strict=True)), len(estimates)
+        if numbers := well_inside(estimates, spaces):
+            params, free = ByName(zip(kernels.params, numbers)), len(numbers)  # noqa: B905
         else:
             estimates = list(checked_estimates(kernels, estimates, constants, totals.axes).values())
             params = ByName(zip(kernels.params, map(_plain, estimates), strict=True))
@@ -369,4 +370,4 @@ def _present(data: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    return value if np.ndim(value) else float(value)
+    return float(value) if isinstance(value, float) or not np.ndim(value) else value

@@ -64,6 +64,8 @@ class Kernels:
     """By its formula, each function of the covariates, the parameters and the constants that must not be negative."""
     mean: Callable[..., Any] | None = None
     """Of the data, given the covariates, the parameters and the constants."""
+    log_probabilities: Callable[..., Any] | None = None
+    """The same arguments give the log-density of every label."""
     fixed: Mapping[str, Any] | None = None
     """The values of known arrays that a call need not give."""
     likelihood: Callable[..., Sequence[Any]] | None = None

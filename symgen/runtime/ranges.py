@@ -42,16 +42,17 @@ class Range(NamedTuple):
 
     def is_well_inside(self, value: Any) -> bool:
         """Whether it lies strictly between two ends that are numbers. Most values do, and need no closer look."""
-        if self.step is not None or isinstance(self.low, np.ndarray) or isinstance(self.high, np.ndarray):
+        low, high = self.low, self.high
+        if self.step is not None or type(low) is np.ndarray or type(high) is np.ndarray:
             return False
         if isinstance(value, float):
-            return self.low < value < self.high
+            return low < value < high
         if type(value) is not np.ndarray or not value.size:
             return False
         if self.definite:
             return is_clearly_definite(value)
         least, greatest = extremes(value)
-        return self.low < least and greatest < self.high
+        return low < least and greatest < high
 
     def contains_all(self, values: Any, known_finite: bool = False) -> bool:
         """Faster than `contains`: only the extremes can be outside, and a NaN spoils both."""

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.data.inputs import is_pandas, plain_numbers
 from symgen.runtime.data.labels import Axes
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
-from symgen.runtime.data.summaries import Centre, Covariance, Extreme, Mean, Summary, summarise
+from symgen.runtime.data.summaries import Centre, Covariance, Extreme, Mean, Summary, is_apart, summarise
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.numerics.tolerances import CANCELLED, UNDERFLOW
+from symgen.runtime.numerics.tolerances import UNDERFLOW
 
 _MOST_SMALL_ROWS = 2**12
 
@@ -28,9 +29,9 @@ class SmallSamples:
 
     def summarised(self, estimator: Any, data: Any) -> tuple[Statistics, Rows] | None:
         """None for anything unusual, which the long way reads or refuses."""
-        if type(data) is list and 0 < len(data) <= _MOST_SMALL_ROWS and {*map(type, data)} <= {int, float}:
-            data = np.array(data)
-        if type(data) is not np.ndarray or data.ndim != 1 or data.dtype.kind not in "iuf":
+        if type(data) is not np.ndarray and (type(data) is list or is_pandas(data) and data.ndim == 1):
+            data = plain_numbers(data) if len(data) <= _MOST_SMALL_ROWS else None
+        if type(data) is not np.ndarray or data.ndim != 1 or data.dtype.kind not in "biuf":
             return None
         if not 0 < (count := len(data)) <= _MOST_SMALL_ROWS:
             return None
@@ -53,7 +54,7 @@ class SmallSamples:
             if type(summary) is Mean:
                 terms[name] = values = summary.term(column)
                 mean = np.add.reduce(values) / count
-                if not CANCELLED * abs(mean) <= abs(values[0] - mean) < math.inf:
+                if not is_apart(values.item(0), float(mean)):
                     return None
                 states[name] = Centre(count, mean, 0.0)
             elif type(summary) is Covariance:

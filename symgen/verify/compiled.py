@@ -66,6 +66,10 @@ def check_kernels(checker: Checker, estimator: Estimator) -> None:
             _check_derivatives(checker, estimator, trial, sample)
             _check_mean(checker, estimator, trial, sample)
             _check_standard_form(estimator, sample)
+            if function := estimator.kernels.log_probabilities:
+                codes, *given = next(sample.rows.blocks()).columns
+                logs = function(*given, *sample.params, *sample.constants)
+                agree(logs[np.arange(len(codes)), codes], actual, "log-probability of a label")
 
 
 @np.errstate(all="ignore")

@@ -25,6 +25,7 @@ def softmax():
 def test_predictions_densities_gradients_and_draws(softmax):
     logs, labels = special.log_softmax(ROWS @ W.T, axis=1), [0, 1, 2, 2]
     assert softmax.predict(x=ROWS, W=W) == pytest.approx(np.exp(logs), 1e-9, abs=1e-300)
+    assert softmax.predict(x=ROWS[:1], W=W) == pytest.approx(np.exp(logs[:1]), 1e-12)
     assert softmax.log_density(labels, x=ROWS, W=W) == pytest.approx(logs[range(4), labels], 1e-9)
     assert softmax.gradient(labels, x=ROWS, W=W)["W"] == pytest.approx((np.eye(3)[labels] - np.exp(logs)).T @ ROWS)
     assert softmax.sample(x=ROWS[1:], W=W, seed=0).tolist() == [2, 0, 1]

@@ -1,5 +1,6 @@
 """Turn what users pass into columns of numbers, and refuse what is not."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -14,6 +15,9 @@ from symgen.runtime.data.streamed import Distant, is_mapped, not_here
 from symgen.runtime.errors import RowError, SymgenError, listed, number
 from symgen.runtime.names import by_declared_name, name_of
 from symgen.runtime.ranges import Range
+
+NUMBERS = {float, int, np.float64, np.int64}
+_MOST_TRIED, _WEIGHTS = 2**12, Range(0, np.inf, "[)")
 
 
 def is_dask(values: Any) -> bool:
@@ -41,13 +45,14 @@ def column_names(values: Any) -> list[Any] | None:
         return None
     if type(values).__name__ == "LazyFrame":
         raise SymgenError("A LazyFrame has no rows yet. Pass its .collect().")
-    values = from_arrow(values)
+    if is_pandas(values := from_arrow(values)):
+        return values.columns.tolist() if values.ndim == 2 else None
     return list(values.columns) if hasattr(values, "columns") and getattr(values, "ndim", 2) != 1 else None
 
 
 def named_columns(data: Any) -> dict[str, Any] | None:
     """The columns of a mapping, data frame or record array."""
-    if type(data) is np.ndarray and not data.dtype.names:
+    if type(data) is np.ndarray and not data.dtype.names or is_pandas(data) and data.ndim == 1:
         return None
     if isinstance(data, Mapping) and not sparse.issparse(data):
         return {name_of(key): column for key, column in data.items()}
@@ -58,7 +63,8 @@ def named_columns(data: Any) -> dict[str, Any] | None:
 
 def split_columns(data: Any, names: Sequence[str], is_array: bool) -> dict[str, Any]:
     """The values of each observed variable: by name where the data has these names, else in order."""
-    if (table := named_columns(data := from_arrow(data))) is not None:
+    is_whole = len(names) == 1 and is_array and is_pandas(data)
+    if (table := None if is_whole else named_columns(data := from_arrow(data))) is not None:
         table = by_declared_name(names, table)
     if table is not None and all(name in table for name in names) and (isinstance(data, Mapping) or not is_array):
         return {name: table[name] for name in names}
@@ -89,6 +95,23 @@ def unmasked(values: Any) -> Any:
     return np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
 
 
+def plain_numbers(values: Any) -> np.ndarray | None:
+    """The array of a flat list of numbers, or of a series or data frame that holds only numbers. Else None."""
+    if type(values) in (list, tuple) and values and type(values[0]) in NUMBERS:
+        with suppress(ValueError):
+            values = np.array(values)
+    elif is_pandas(values):
+        # To ask for the types takes longer than to convert a short table, even by way of objects.
+        if math.prod(values.shape) <= _MOST_TRIED and (array := values.to_numpy()).dtype.kind in "biuf":
+            return array
+        kinds = set(values.dtypes) if values.ndim == 2 else {values.dtype}
+        if not all(kind.kind in "biuf" for kind in kinds):
+            return None
+        is_mixed = len(kinds) > 1 or not all(isinstance(kind, np.dtype) for kind in kinds)
+        return values.to_numpy(float, na_value=np.nan) if is_mixed else values.to_numpy()
+    return values if type(values) is np.ndarray and values.dtype.kind in "biuf" else None
+
+
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """An array of real numbers, not copied if it is one already. What is missing becomes NaN."""
     if type(values) is np.ndarray and values.dtype.kind in "biuf":
@@ -97,8 +120,8 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
         raise not_here(f"This call needs {name} in one place")
     if sparse.issparse(values):
         return as_numbers(values.toarray(), name)
-    if is_pandas(values := from_arrow(values)) and _has_mixed_numbers(values):
-        return values.to_numpy(float, na_value=np.nan)
+    if is_pandas(values := from_arrow(values)) and (found := plain_numbers(values)) is not None:
+        return found
     try:
         array = np.asarray(unmasked(values))
     except ValueError:
@@ -120,13 +143,6 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
                 f"{name} is {value!r}, which is not a number. Correct or drop that row.",
             ) from None
     return converted
-
-
-def _has_mixed_numbers(table: Any) -> bool:
-    """Whether all its columns are numbers, of types that NumPy would join only as objects."""
-    kinds = set(table.dtypes) if table.ndim == 2 else {table.dtype}
-    is_mixed = len(kinds) > 1 or not all(isinstance(kind, np.dtype) for kind in kinds)
-    return is_mixed and all(kind.kind in "biuf" for kind in kinds)
 
 
 def as_labels(values: Any, name: str) -> np.ndarray:
@@ -179,7 +195,7 @@ def as_column(
     first_length: int | None = None,
 ) -> Any:
     """Converted and shaped: now, or for Dask data a partition at a time in each pass."""
-    if not (isinstance(values, Distant) or is_dask(values)):
+    if type(values) is np.ndarray or not (isinstance(values, Distant) or is_dask(values)):
         return shaped(convert(values, name), name, lengths, first_length)
     column = values if isinstance(values, Distant) else backend().distant(values)
     shape = shaped(np.broadcast_to(0, column.shape), name, lengths, first_length).shape
@@ -199,7 +215,7 @@ def as_weights(weights: Any, count: int) -> Any:
 
 def _checked_weights(values: Any, name: str) -> np.ndarray:
     array = shaped(as_numbers(values, name), name, ())
-    if len(array) and not Range(0, np.inf, "[)").contains_all(array):
+    if len(array) and not _WEIGHTS.contains_all(array):
         row = int(np.argmin(np.isfinite(array) & (array >= 0)))
         raise RowError(row, f"the weight is {number(array[row])}. Weights must be finite and not negative.")
     return array

@@ -8,10 +8,14 @@ import numpy as np
 
 from symgen.runtime.data.alignment import LabelledArray, by_row, row_index
 from symgen.runtime.data.inputs import (
+    NUMBERS,
     as_numbers,
     as_weights,
+    column_names,
     from_arrow,
+    is_pandas,
     named_columns,
+    plain_numbers,
     split_columns,
 )
 from symgen.runtime.data.labels import Axes, Coded
@@ -23,7 +27,7 @@ from symgen.runtime.kernels import Kernels
 from symgen.runtime.names import by_declared_name
 from symgen.runtime.ranges import Range
 
-_NAN, _NUMBERS, _NO_AXES = np.float64(np.nan), (float, int, np.float64), Axes()
+_NAN, _NO_AXES = np.float64(np.nan), Axes()
 
 
 @dataclass(slots=True)
@@ -63,7 +67,7 @@ def read(
     Whatever has labels is aligned by them.
     """
     wanted = (*kernels.given, *params, *kernels.known)
-    if weights is None and (plain := _read_plain(kernels, data, values, params, wanted, categories)):
+    if plain := _read_plain(kernels, data, weights, values, params, wanted, categories):
         return plain
     values, data = by_declared_name(kernels.layouts, kernels.fixed, values), from_arrow(data)
     if observation := getattr(kernels, "observation", None):
@@ -113,25 +117,39 @@ def read(
 
 
 def _read_plain(
-    kernels: Kernels, data: Any, values: Mapping[Any, Any], params: Sequence[str], wanted: Sequence[str], fitted: Any
+    kernels: Kernels, data: Any, weights: Any, values: Any, params: Sequence[str], wanted: Sequence[str], fitted: Any
 ) -> Sample | None:
-    """The short way, for arrays of numbers in just the declared shapes. None for anything else."""
+    """The short way, for numbers in just the declared shapes, with no labels to match. None for anything else."""
     if not isinstance(kernels, Kernels) or kernels.has_labels:  # Other models have their own layouts.
         return None
-    if fitted is not None and (type(fitted) is not Axes or any(own[1] for own in fitted.columns.values())):
+    if not (fitted is None or type(fitted) is Axes) or not (data is None or len(kernels.data) == 1):
         return None
-    sizes: dict[Any, int] = {name: values[name] for name in kernels.sizes if type(values.get(name)) is int}
-    if len(values) != len(wanted) + len(sizes) or not (data is None or len(kernels.data) == 1):
-        return None
+    sizes: dict[Any, int] = {}
+    if len(values) != len(wanted):
+        sizes = {name: values[name] for name in kernels.sizes if type(values.get(name)) is int}
+        if len(values) != len(wanted) + len(sizes):
+            return None
     if not all(map(values.__contains__, wanted)):
         values = by_declared_name(kernels.layouts, values)
-    columns, constants, names = [], dict[str, Any](), dict(fitted.columns) if fitted else {}
+    columns, constants, names, index = [], dict[str, Any](), dict(fitted.columns) if fitted else {}, None
     for name in wanted if data is None else (*kernels.data, *wanted):
-        value, (lengths, is_column) = values.get(name) if name in wanted else data, kernels.extents[name]
-        if not lengths and type(value) in _NUMBERS:
-            constants[name] = np.float64(value)
-            continue
-        if type(value) is not np.ndarray or value.ndim != len(lengths) or value.dtype.kind not in "iuf":
+        value, (lengths, is_column), own = values.get(name) if name in wanted else data, kernels.extents[name], None
+        if type(value) is not np.ndarray:
+            if not lengths and type(value) in NUMBERS:
+                constants[name] = np.float64(value)
+                continue
+            if is_pandas(value):
+                # A frame may hold covariates beside the data, or have its own order of columns in a fit.
+                is_mixed = value.ndim == 2 and (name not in wanted and kernels.given or names.keys() - lengths)
+                if is_mixed or not is_column or value.ndim != len(lengths):
+                    return None
+                value, own = by_row(value, name, index), column_names(value)
+                index = value.index if index is None else index
+            elif name not in wanted and type(value) in NUMBERS:
+                value = [value]
+            if kernels.observation or (value := plain_numbers(value)) is None:
+                return None
+        if value.ndim != len(lengths) or value.dtype.kind not in "biuf":
             return None
         for length, count in zip(lengths, value.shape):  # noqa: B905
             if not 0 < count == (length if type(length) is int else sizes.setdefault(length, count)):
@@ -140,14 +158,16 @@ def _read_plain(
             constants[name] = value.astype(float)[()]
             continue
         columns.append(value)
-        if len(lengths) == 2:
-            names.setdefault(str(lengths[1]), (name, None))
+        if len(lengths) == 2 and names.setdefault(str(lengths[1]), (name, own))[1] != own and own:
+            return None
     if None in (found := tuple(map(sizes.get, kernels.sizes))):
         return None
+    if weights is not None:
+        weights = as_weights(by_row(weights, "the weights", index), sizes.get("", 0))
     if constants:
         _check_constants(kernels, constants, found)
-    own, known = tuple(map(constants.get, params)), tuple(map(constants.get, kernels.known))
-    return Sample(rows_of(tuple(columns)), own, known + found, Axes({}, names) if names else _NO_AXES)
+    first, known = tuple(map(constants.get, params)), tuple(map(constants.get, kernels.known))
+    return Sample(rows_of(tuple(columns), weights), first, known + found, Axes({}, names) if names else _NO_AXES, index)
 
 
 def _aligned_to(axes: Axes, kernels: Kernels, name: str, value: LabelledArray) -> Any:
@@ -172,6 +192,8 @@ def _check_constants(kernels: Kernels, constants: dict[str, Any], sizes: tuple[A
     arguments = (*map(stated.get, names), *sizes)
     for name, space in zip(names, kernels.spaces(*arguments)):  # noqa: B905
         if name not in constants or space.is_well_inside(constants[name]):
+            continue
+        if space.step and space.contains_all(constants[name]):
             continue
         if np.isnan(space.low).any() or np.isnan(space.high).any():  # It moves with a parameter that has no value.
             space = Range()

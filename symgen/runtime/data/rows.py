@@ -106,8 +106,8 @@ class Block:
     def weighted(self, factor: np.ndarray) -> "Block":
         """With each weight multiplied, and without the rows that then have none."""
         weights = factor if self.weights is None else factor * self.weights
-        if weights.all():
-            return Block(self.columns, weights, weights.sum(), self.start, self.kept)
+        if all_hold(weights) if len(weights) <= _PIECE else weights.all():
+            return Block(self.columns, weights, np.add.reduce(weights), self.start, self.kept)
         kept = np.flatnonzero(weights)
         columns = [column[kept] for column in self.columns]
         return Block(columns, weights[kept], weights.sum(), self.start, kept if self.kept is None else self.kept[kept])
@@ -120,7 +120,7 @@ class Block:
             return np.vecdot(values[:whole].reshape(-1, _PIECE), _ONES).sum() + values[whole:].sum()
         if type(values) is Outer and Rounded not in map(type, values):
             return self._outer_sum(values)
-        if isinstance(values, np.ndarray | SparseRows):
+        if isinstance(values, (np.ndarray, SparseRows)):
             weights = _ones(len(values)) if self.weights is None else self.weights
             return weights @ values if values.ndim <= 2 else np.tensordot(weights, values, 1)
         if isinstance(values, Rounded):
@@ -181,7 +181,7 @@ class Rows:
     @property
     def size(self) -> int:
         """How many numbers there are."""
-        return sum(len(c.data) if isinstance(c, SparseRows) else math.prod(c.shape) for c in self.columns)
+        return sum([len(c.data) if type(c) is SparseRows else math.prod(c.shape) for c in self.columns])
 
     @property
     def is_sparse(self) -> bool:
@@ -230,12 +230,16 @@ class Rows:
     def reduce(self, each: Callable[[Block], Any], combine: Callable[[Any, Any], Any]) -> Any:
         """One pass: a result for each block, combined in an order that no back end changes. None if there is none."""
         is_one_block = 0 < (count := len(self.columns[0])) <= (self.block_rows or _FEWEST_IN_A_BLOCK)
-        if is_one_block and self.weights is None and (self.typed or not self.is_sparse):
-            return each(Block(list(self.columns) if self.typed else self.read(slice(None)), None, count, 0, None))
+        if is_one_block and (self.typed or not self.is_sparse):
+            block = Block(list(self.columns) if self.typed else self.read(slice(None)), None, count, 0, None)
+            if self.weights is None:
+                return each(block)
+            return each(block) if len(block := block.weighted(self.weights.astype(float, copy=False))) else None
         starts = range(0, len(self), self.block_length)
         if len(starts) <= _BLOCKS_IN_A_TASK:
             return folded(map(each, self.blocks()), combine)
-        tasks = [starts[k : k + _BLOCKS_IN_A_TASK] for k in range(0, len(starts), _BLOCKS_IN_A_TASK)]
+        stride = 1 if starts.step > BLOCK_ROWS else _BLOCKS_IN_A_TASK
+        tasks = [starts[k : k + stride] for k in range(0, len(starts), stride)]
         return folded(backend().mapped(lambda task: folded(map(each, self.blocks(task)), combine), tasks), combine)
 
     def means(self, terms: Callable[..., tuple[Any, ...]]) -> list[Any]:

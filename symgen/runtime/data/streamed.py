@@ -66,7 +66,7 @@ def rows_of(columns: tuple[Any, ...], weights: Any = None, typed: bool = False) 
     """Of the kind that suits where the columns are."""
     kind = Rows
     for array in arrays_of(columns, weights):
-        if isinstance(array, Distant):
+        if type(array) is not np.ndarray and isinstance(array, Distant):
             return array.rows(columns, weights, typed)
         if array.size > _MOST_MAPPED_AS_USUAL and is_mapped(array):
             kind = Streamed

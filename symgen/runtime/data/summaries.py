@@ -21,6 +21,7 @@ from symgen.runtime.stored import stored
 States = Mapping[str, Any]
 _LEAST_UNCENTRED = 2**13
 """With fewer numbers a copy costs next to nothing."""
+_MOST_LISTED, _LEAST_MULTIPLIED = 16, 2**11
 BEYOND_FLOATS = "Powers of the data are too {} for floating point. Change the units, so that the values are nearer 1."
 
 
@@ -51,6 +52,8 @@ class Cells:
 
     def mean(self, values: Any) -> Any:
         """Zero for a cell with no rows."""
+        if not self._codes and self.total:
+            return self.block.sum(values) / self.total
         return _fraction(self.sum(values), self.total)
 
     def may_be_close(self, values: np.ndarray, means: Any) -> bool:
@@ -130,8 +133,10 @@ class Spread:
         self.cells, self.values = cells, values
         self._deviations: Any = None
         self.near = cells.mean(values)
-        check_finite(cells.block, values, self.near)
         self.rest = self.near * 0
+        if type(values) is np.ndarray and len(values) and not cells.is_grouped and is_apart(values[0], self.near):
+            return
+        check_finite(cells.block, values, self.near)
         if len(values) and not isinstance(values, SparseRows) and cells.may_be_close(values, self.near):
             # The rows are close together, so the mean's rounding matters. Equal rows get deviations of exactly zero.
             self.near = self.near + cells.mean(self.deviations)
@@ -160,6 +165,13 @@ class Spread:
     @property
     def centre(self) -> Centre:
         return Centre(self.cells.total, self.near, self.rest)
+
+
+def is_apart(row: Any, mean: Any) -> bool:
+    """Whether a mean of a few entries is finite, and so far from a row that its rounding cannot matter."""
+    if isinstance(mean, float):
+        return CANCELLED * abs(mean) <= abs(row - mean) < np.inf
+    return mean.ndim == 1 and len(mean) <= _MOST_LISTED and all(map(is_apart, row.tolist(), mean.tolist()))
 
 
 def _is_close(row: Any, mean: Any) -> bool:
@@ -279,11 +291,11 @@ class Gap(Summary):
     def of(self, name: str, block: Block, spreads: dict[str, Spread]) -> Any:
         spread = spreads[self.base]
         cells, near = spread.cells, spread.near
-        plain = self.g is np.log and cells.block.weights is None and not np.ndim(near)
+        plain = self.g is np.log and cells.block.weights is None and isinstance(near, float)
         if not (plain and abs(mean := _sum_of_logs(spread.values) / cells.total) < np.inf):
             check_finite(cells.block, logliks := self.g(spread.values), mean := cells.mean(logliks))
         gap = mean - self.g(near)
-        if not (abs(gap) > 1e-3 * self._magnitude(near)).all():
+        if not all_hold(abs(gap) > 1e-3 * self._magnitude(near)):
             above = self._above_tangent(spread.values, spread.deviations, cells.by_row(near))
             gap = cells.mean(above) - np.nan_to_num(self.curvature(near) * spread.rest**2 / 2, posinf=0, neginf=0)
         elif plain:
@@ -322,6 +334,8 @@ class Gap(Summary):
 
 def _sum_of_logs(values: np.ndarray) -> Any:
     """One logarithm for each product of several. NaN if even short products leave the range of floats."""
+    if len(values) < _LEAST_MULTIPLIED:
+        return np.add.reduce(np.log(values))
     for count in (32, 8):
         whole = len(values) - len(values) % count
         with suppress(FloatingPointError), np.errstate(over="raise", under="raise"):

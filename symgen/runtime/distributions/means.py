@@ -12,7 +12,7 @@ from symgen.runtime.distributions.heavy_tails import heavy_moments
 from symgen.runtime.distributions.simulation import FrozenDistribution
 from symgen.runtime.errors import RowError, require
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.numerics.accuracy import accurate_in_own_units
+from symgen.runtime.numerics.accuracy import accurate_in_own_units, enclosed
 from symgen.runtime.numerics.tolerances import FAR_TAIL
 
 
@@ -31,6 +31,9 @@ def _means_in(kernels: Kernels, sample: Sample, block: Block) -> np.ndarray:
     columns, constants = check_covariates(kernels, sample, block), (*sample.params, *sample.constants)
     labels = sample.axes.categories.get(kernels.layouts[kernels.data[0]].categories or "")
     if labels is not None and not kernels.mean:
+        logs = kernels.log_probabilities and enclosed(kernels.log_probabilities, *columns, *constants)
+        if logs is not None:
+            return np.exp(logs)
         codes = (np.full(len(block), k) for k in range(len(labels)))
         each = (replace(block, columns=[code, *columns]) for code in codes)
         return np.exp(np.column_stack([log_densities_of(kernels, own, constants) for own in each]))

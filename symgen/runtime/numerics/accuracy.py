@@ -173,6 +173,8 @@ def _sum(block: Block, term: Any) -> Any:
 
 def _as(kind: Callable[[Any], Any], quantity: Any) -> Any:
     """Sizes and the codes of labels stay whole numbers."""
+    if type(quantity) in (int, Enclosed):
+        return quantity
     if isinstance(quantity, float) or type(quantity) is np.ndarray and quantity.dtype.kind == "f":
         return kind(quantity)
     if kind is Rounded and isinstance(quantity, SparseRows):

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from symgen.runtime.numerics.quick import QUICKER, extremes
+from symgen.runtime.numerics.quick import QUICKER, by_counts, extremes
 from symgen.runtime.numerics.rounding import EPSILON, ITERATIVE, Tracked, is_truth, value_part
 from symgen.runtime.numerics.tolerances import UNDERFLOW
 
@@ -64,12 +65,14 @@ class Enclosed(Tracked):
         return Enclosed(-self.value, -self.high, -self.low, self.error, self.relative)
 
     def __add__(self, other: Any) -> "Enclosed":
+        if type(other) is int:
+            return self._plus(self.value + other, other, other, 0.0, 0.0)
         other = Enclosed.of(other)
-        return self._plus(self.value + other.value, other, other.low, other.high)
+        return self._plus(self.value + other.value, other.low, other.high, other.error, other.relative)
 
     def __sub__(self, other: Any) -> "Enclosed":
         other = Enclosed.of(other)
-        return self._plus(self.value - other.value, other, -other.high, -other.low)
+        return self._plus(self.value - other.value, -other.high, -other.low, other.error, other.relative)
 
     def __rsub__(self, other: Any) -> "Enclosed":
         return Enclosed.of(other) - self
@@ -77,10 +80,10 @@ class Enclosed(Tracked):
     def __gt__(self, other: Any) -> Any:
         return self.value > value_part(other)
 
-    def _plus(self, value: Any, other: "Enclosed", low: float, high: float) -> "Enclosed":
-        error = self.error + other.error
+    def _plus(self, value: Any, low: float, high: float, error: float, relative: float) -> "Enclosed":
+        error += self.error
         cannot_cancel = (low >= 0.0 <= self.low) or (high <= 0.0 >= self.high) or not error
-        relative = self.relative + other.relative + EPSILON if cannot_cancel else math.inf
+        relative = self.relative + relative + EPSILON if cannot_cancel else math.inf
         low, high = self.low + low, self.high + high
         return Enclosed(value, low, high, error + EPSILON * (high if high > -low else -low), relative)
 
@@ -179,14 +182,24 @@ def _exponential(function: Any, own: Enclosed) -> Enclosed | None:
     )
 
 
-def _xlogy(_: Any, factor: Any, argument: Any) -> Enclosed | None:
-    return None if (logarithm := _log(None, Enclosed.of(argument))) is None else logarithm * factor
+def _log1p(_: Any, own: Enclosed) -> Enclosed | None:
+    """Its derivative is greatest at the lower end. Above zero it enlarges no relative error."""
+    if not own.error < 1e-3 * (1 + own.low):
+        return None
+    low, high = math.log1p(own.low), math.log1p(own.high)
+    relative = 1.002 * own.relative / min(1 + own.low, 1)
+    error = min(1.002 * own.error / (1 + own.low), relative * min(own.size, 1))
+    return Enclosed(np.log1p(own.value), low, high, error + EPSILON * max(high, -low), relative + EPSILON)
+
+
+def _times_log(logarithm: Callable[..., Enclosed | None], _: Any, factor: Any, argument: Any) -> Enclosed | None:
+    return None if (found := logarithm(None, Enclosed.of(argument))) is None else found * factor
 
 
 def _gammaln(function: Any, own: Enclosed) -> Enclosed | None:
     if not (own.low > 0.0 and own.relative < 1e-3):
         return None
-    low, high = extremes(value := QUICKER[function](own.value))
+    low, high = extremes(value := by_counts(function, own.value))
     change = own.relative * (2 + own.high * math.log1p(own.high))  # A bound on |x digamma(x)|.
     return Enclosed(value, low, high, change + 2 * EPSILON * max(high, -low), math.inf)
 
@@ -198,7 +211,7 @@ def _inner(function: Any, left: Any, right: Any) -> Enclosed:
 
 def _summed(value: Any, term: Enclosed, first: Enclosed) -> Enclosed:
     """Over the last axis of `first`."""
-    count = getattr(first.value, "terms_in_a_row", None) or np.shape(first.value)[-1]
+    count = getattr(first.value, "terms_in_a_row", None) or first.value.shape[-1]
     relative = term.relative + 4 * EPSILON if term.low >= 0.0 else math.inf
     return Enclosed.of(value, count * (term.error + EPSILON * term.size), relative)
 
@@ -209,7 +222,9 @@ _RULES: dict[str, Callable[..., Enclosed | None]] = {
     "multiply": lambda _, a, b: Enclosed.of(a) * b,
     "divide": lambda _, a, b: Enclosed.of(a) / b,
     "log": _log,
-    "xlogy": _xlogy,
+    "log1p": _log1p,
+    "xlogy": partial(_times_log, _log),
+    "xlog1py": partial(_times_log, _log1p),
     "gammaln": _gammaln,
     **dict.fromkeys(("exp", "expit", "softplus"), _exponential),
     **dict.fromkeys(("dot", "matmul"), _inner),

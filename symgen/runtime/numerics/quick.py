@@ -37,7 +37,7 @@ def greatest(values: np.ndarray) -> float:
 
 
 def all_hold(tests: Any) -> bool:
-    return np.count_nonzero(tests) == tests.size
+    return bool(tests) if type(tests) is np.bool_ else np.count_nonzero(tests) == tests.size
 
 
 def any_holds(tests: Any) -> Any:
@@ -105,8 +105,9 @@ def gammaln(values: Any) -> Any:
 
 
 def row_sums(values: Any, axis: int = -1) -> Any:
-    is_narrow = _is_long(values) and axis == -1 and values.ndim == 2 and values.shape[1] < 64
-    return values @ np.ones(values.shape[1]) if is_narrow else np.sum(values, axis=axis)
+    if _is_long(values, _LEAST_TABULATED) and axis == -1 and values.ndim == 2 and values.shape[1] < 64:
+        return values @ np.ones(values.shape[1])
+    return np.add.reduce(values, axis) if type(values) is np.ndarray else np.sum(values, axis=axis)
 
 
 QUICKER: dict[Any, Any] = {
