@@ -8,6 +8,7 @@ import statsmodels.api as sm
 import sympy as sp
 from hmmlearn.hmm import CategoricalHMM
 from scipy import special, stats
+from sklearn.linear_model import LogisticRegression
 from sklearn.mixture import GaussianMixture
 from sklearn.naive_bayes import CategoricalNB
 
@@ -16,7 +17,7 @@ from benchmarks.class_rows import classes
 from benchmarks.wide.classes import chain, naive_bayes
 from benchmarks.wide.distributions import scipy_fit
 from benchmarks.wide.frame import alike_draws, as_high, compiled, row
-from benchmarks.wide.regressions import design
+from benchmarks.wide.regressions import design, softmax
 from symgen.sklearn import Mixture
 
 
@@ -79,6 +80,27 @@ def regression_gradient(random, size):
     (table, eta), estimator = design(random, size, 8), compiled("poisson_regression")
     counts, point = random.poisson(np.exp(eta)), np.full(8, 0.1)
     return lambda: estimator.gradient(counts, x=table, w=point)["w"], lambda: sm.Poisson(counts, table).score(point)
+
+
+@row("`LogisticRegression.predict_proba`", 100, 10**5)
+def softmax_predict(random, size):
+    table, labels = design(random, size, 8)[0], random.integers(5, size=size)
+    ours, theirs = softmax().fit(labels, x=table), LogisticRegression(fit_intercept=False).fit(table, labels)
+    theirs.coef_ = ours.params["W"]
+    return lambda: ours.predict(table), lambda: theirs.predict_proba(table)
+
+
+@row("`norm.fit`", 100, 10**5)
+def series_fit(random, size):
+    column, estimator = pd.Series(random.normal(3, 2, size)), compiled("normal")
+    return lambda: tuple(estimator.fit(column).params.values()), lambda: stats.norm.fit(column)
+
+
+@row("`weibull_min(...).mean`", 1)
+def fitted_mean(random, size):
+    fit = compiled("weibull").fit(3 * random.weibull(1.7, 100))
+    shape, scale = fit.params.values()
+    return lambda: fit.distribution().mean(), lambda: stats.weibull_min(shape, scale=scale).mean()
 
 
 @row("`np.cov` of the joined chunks", 2000, 200_000)

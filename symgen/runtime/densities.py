@@ -11,9 +11,10 @@ from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import Centre
-from symgen.runtime.errors import RowError, require
+from symgen.runtime.errors import RowError, SymgenError
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.numerics.accuracy import TOLERANCE, accurate_results, accurate_rows, keeps_digits, spread_rows
+from symgen.runtime.numerics.quick import any_holds
 from symgen.runtime.numerics.rounding import EPSILON
 
 _REMEDY = "Check the values, or write the density so that its terms do not cancel."
@@ -35,10 +36,10 @@ def log_densities_of(kernels: Kernels, block: Block, arguments: Sequence[Any], p
 def mean_gradient(kernels: Kernels, sample: Sample) -> list[Any]:
     gradient = accurate_results(kernels.gradient, sample.rows, *sample.params, *sample.constants)
     for name, part in zip(kernels.params, gradient, strict=True):
-        require(
-            not np.isnan(part).any(),
-            f"The derivative in {name} is undefined at these parameters, or is lost to rounding. {_REMEDY}",
-        )
+        if any_holds(np.isnan(part)):
+            raise SymgenError(
+                f"The derivative in {name} is undefined at these parameters, or is lost to rounding. {_REMEDY}"
+            )
     return gradient
 
 

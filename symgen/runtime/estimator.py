@@ -201,9 +201,9 @@ class Estimator(EstimatorBase[Kernels]):
         return sample.per_row(self._log_densities)
 
     def _log_densities(self, sample: Sample) -> np.ndarray:
-        result = np.empty(len(sample.rows))
+        result = np.empty(count := len(sample.rows))
         for block in sample.rows.blocks():
-            if len(block) == len(sample.rows):
+            if len(block) == count:
                 return self._log_density(sample, block)
             result[block.start : block.start + len(block)] = self._log_density(sample, block)
         return result
@@ -286,8 +286,9 @@ class Estimator(EstimatorBase[Kernels]):
         return member
 
     def _newly_frozen(self, categories: Any, values: Mapping[Any, Any], points: Any) -> FrozenDistribution:
-        values, index = by_declared_name(self.kernels.layouts, values), row_index(points)
-        values |= {name: by_row(values[name], name, index) for name in self.kernels.given if name in values}
+        if (index := row_index(points)) is not None:
+            values = by_declared_name(self.kernels.layouts, values)
+            values |= {name: by_row(values[name], name, index) for name in self.kernels.given if name in values}
         return FrozenDistribution(self.kernels, read(self.kernels, None, None, values, self.kernels.params, categories))
 
     def summarise(self, sample: Sample) -> Statistics:
@@ -332,7 +333,7 @@ class Estimator(EstimatorBase[Kernels]):
 
     def _finish(self, estimates: Sequence[Any], loglik: Any, totals: Statistics, rows: Rows | None = None) -> Fit:
         kernels, constants = self.kernels, totals.constants
-        spaces = kernels.spaces(*estimates, *constants)
+        spaces = self._small and self._small.spaces or kernels.spaces(*estimates, *constants)
         if numbers := well_inside(estimates, spaces):
             params, free = ByName(zip(kernels.params, numbers)), len(numbers)  # noqa: B905
         else:
@@ -353,7 +354,7 @@ class Estimator(EstimatorBase[Kernels]):
         n = int(totals.n) if totals.n % 1 == 0 else float(totals.n)
         known = ByName(zip(kernels.known, map(_plain, constants), strict=False)) if constants else ByName()
         uncertainty = FamilyUncertainty(totals, estimates, rows)
-        return Fit(self, params, float(loglik * n), n, known, totals.axes, free, uncertainty=uncertainty)
+        return Fit(self, params, float(loglik) * n, n, known, totals.axes, free, uncertainty=uncertainty)
 
 
 def _as_key(item: tuple[Any, Any]) -> Any:

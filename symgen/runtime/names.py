@@ -12,7 +12,7 @@ Value = TypeVar("Value")
 
 
 def name_of(key: object) -> str:
-    return str(getattr(key, "name", key))
+    return key if type(key) is str else str(getattr(key, "name", key))
 
 
 def declared_name(key: object, declared: Collection[Any]) -> str:

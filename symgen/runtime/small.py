@@ -23,6 +23,9 @@ class SmallSamples:
     def __init__(self, kernels: Kernels) -> None:
         self.summaries, self._axes = kernels.summaries(), Axes()
         (self._support,) = kernels.widest_support(np.zeros(1))
+        spaces = kernels.spaces(*np.full(len(kernels.params), np.nan))
+        self.spaces = None if np.isnan([space[:2] for space in spaces]).any() else spaces
+        """Of the parameters, unless an end of one moves with another."""
         self._are_moments = all(map(_is_moment, self.summaries.values()))
         self._is_summed = kernels.data[0] in kernels.summed
         self._is_free = self._is_summed and self._support[:4] == (-np.inf, np.inf, "()", None)

@@ -298,3 +298,11 @@ def test_errors_beside_a_column_far_from_zero_are_those_of_the_centred_column(er
     far, labels = np.column_stack([np.ones(150), 1e12 + 10 * random.random(150)]), random.random(150) < 0.5
     raw, centred = (fit(labels, x=x, **errors).stderr["w"][1] for x in (far, far - [0, 1e12]))
     assert raw == pytest.approx(centred, 3e-3)
+
+
+def test_moments_and_far_tails_keep_their_digits_where_the_mass_crowds_an_end(compiled):
+    fit = compiled("beta").fit([0.01, 0.6, 0.99, 1 - 1e-6, 1 - 1e-12])
+    ours, peer = fit.distribution(), stats.beta(*fit.params.values())
+    assert (ours.mean(), ours.var()) == pytest.approx((peer.mean(), peer.var()), 1e-11)
+    fit = compiled("pareto").fit([1, 1e5, 1e10, 1e20])
+    assert fit.distribution().sf(1e250) == pytest.approx(1e250 ** -fit.params["alpha"], 1e-11, abs=0)

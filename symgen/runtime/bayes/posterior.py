@@ -68,7 +68,9 @@ class Posterior:
         self._held = HeldRows(rows) if isinstance(rows, Rows) else rows
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_weighing"}
+        state = {name: value for name, value in vars(self).items() if name != "_weighing"}
+        with np.errstate(all="ignore"):
+            return state | ({"_update": (self._update[0], _called(self._update[1]))} if "_update" in state else {})
 
     def __repr__(self) -> str:
         try:
@@ -113,7 +115,7 @@ class Posterior:
         result = float(self.log_integral - mass)
         require(
             not (kernels.update and totals.n)
-            or not is_lost_in_statistics(totals, self._updated_by, 1e-7 * max(1, abs(result) / totals.n)),
+            or not is_lost_in_statistics(totals, self._with_integral, 1e-7 * max(1, abs(result) / totals.n)),
             "The evidence is lost to rounding, as the counts are so large. Use a continuous family for them.",
         )
         return result
@@ -127,8 +129,8 @@ class Posterior:
     @np.errstate(all="ignore")
     def log_integral(self) -> float:
         """Of the likelihood times the prior as it is written, which need not integrate to one."""
-        if self._kernels.update and self._sound_constants() and not np.isnan(self._update[1]):
-            return float(self._update[1])
+        if self._kernels.update and self._sound_constants() and not np.isnan(found := _called(self._update[1])):
+            return float(found)
         return self._weighing.log_integral()
 
     @property
@@ -200,8 +202,11 @@ class Posterior:
         kernels = self._kernels
         assert kernels.update
         numbers = values_of(kernels.summaries(*totals.constants), totals.states)
-        constants, integral = kernels.update(self._rows(), totals.axes, *totals.constants, totals.n, **numbers)
-        return constants, integral() if callable(integral) else integral
+        return kernels.update(self._rows(), totals.axes, *totals.constants, totals.n, **numbers)
+
+    def _with_integral(self, totals: Statistics) -> tuple[Sequence[Any], Any]:
+        constants, integral = self._updated_by(totals)
+        return constants, _called(integral)
 
     @np.errstate(all="ignore")
     def _sound_constants(self) -> Sequence[Any]:
@@ -236,5 +241,9 @@ def _possible(kernels: Kernels, sample: Sample, block: Any, columns: Sequence[An
     return np.all([test.reshape(len(block), -1).all(axis=1) for test in tests], axis=0)
 
 
+def _called(value: Any) -> Any:
+    return value() if callable(value) else value
+
+
 def _as_result(value: Any) -> Any:
-    return np.array(value, float) if np.ndim(value) else float(value)
+    return float(value) if isinstance(value, float) or not np.ndim(value) else np.array(value, float)

@@ -12,6 +12,7 @@ from symgen.runtime.distributions.simulation import FrozenDistribution, count_of
 from symgen.runtime.errors import require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.numerics.accuracy import accurate_rows
+from symgen.runtime.numerics.tolerances import NEAR_UNDERFLOW
 from symgen.runtime.ranges import Range
 
 _LEAST_COMPLEMENT = 1e-3
@@ -54,9 +55,15 @@ class FittedDistribution(FrozenDistribution):
     def logsf(self, points: Any) -> Any:
         points, which = self._paired(points)
         found, support = np.array(np.log1p(-self.cdf(points))), self.supports()[0]
-        low, high = (np.broadcast_to(end, self.rows)[which].astype(float) for end in (support.low, support.high))
-        far = (found < np.log(_LEAST_COMPLEMENT)) & (points < high)
+        far = np.array((found < np.log(_LEAST_COMPLEMENT)) & (points < support.high))
+        if far.any() and self.closed:
+            own = ... if self.rows > 1 else far
+            if (tails := self.closed.upper_tails(points[own])) is not None:
+                is_known = far[own] & (tails > NEAR_UNDERFLOW)
+                found[own] = np.where(is_known, np.log(tails), found[own])
+                far[own] &= ~is_known
         if far.any():
+            low, high = (np.broadcast_to(end, self.rows)[which].astype(float) for end in (support.low, support.high))
             step, rows, start = support.step or 0.0, which[far], points[far]
             if step:
                 origin = np.where(np.isfinite(low[far]), low[far], 0)
@@ -75,7 +82,11 @@ class FittedDistribution(FrozenDistribution):
 
     def sf(self, points: Any) -> Any:
         """The probability of a greater value."""
-        return np.exp(self.logsf(points))
+        found = np.array(1 - self.cdf(points := self._paired(points)[0]))
+        if (far := found < _LEAST_COMPLEMENT).any():
+            own = ... if self.rows > 1 else far
+            found[own] = np.exp(self.logsf(points[own]))
+        return found[()]
 
     @np.errstate(all="ignore")
     def hazard(self, points: Any) -> Any:

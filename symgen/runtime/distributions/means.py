@@ -15,6 +15,8 @@ from symgen.runtime.kernels import Kernels
 from symgen.runtime.numerics.accuracy import accurate_in_own_units, enclosed
 from symgen.runtime.numerics.tolerances import FAR_TAIL
 
+_MOST_ROWS_AT_ONCE = 1000
+
 
 def conditional_means(kernels: Kernels, sample: Sample) -> np.ndarray:
     """For each row of covariates. A label's mean is the probability of each category."""
@@ -65,6 +67,9 @@ def integrated_moments(member: FrozenDistribution, means: np.ndarray | None = No
     found, sizes, in_tails = sums = np.zeros((3, member.rows))
     if member.supports()[0].circular:
         return found + np.nan
+    closed = member.closed if member.rows <= _MOST_ROWS_AT_ONCE else None
+    if closed and (known := closed.moment(centres, order)) is not None:
+        return known
     for which, (points, *_), masses in member.nodes():
         terms = (points - centres[which]) ** order * masses
         sums += [np.bincount(which, own, member.rows) for own in (terms, abs(terms), abs(terms) * (masses < FAR_TAIL))]

@@ -244,7 +244,11 @@ class DiscreteDistribution:
             log_pdfs = log_pdf(steps)
         elif widely:
             log_pdfs = log_pdf(steps := np.arange(-_WIDEST_WINDOW, _WIDEST_WINDOW + 1) + 0 * which)
-        elif not _holds_all_mass(log_pdfs := log_pdf(steps := np.arange(_FIRST_WINDOW) + 0 * which)):
+        elif not (
+            _holds_all_mass(log_pdfs := log_pdf(steps := np.arange(_FIRST_WINDOW) + 0 * which))
+            or len(low) == 1
+            and _holds_all_mass(log_pdfs := log_pdf(steps := np.arange(_FIRST_WINDOW * 16) + 0 * which))
+        ):
             mode = np.rint(_highest_point(log_pdf, np.sinh(np.linspace(-30, 30, 121)) + 0 * which))[:, None]
             for reach in (2**6, 2**9, 2**12, _WIDEST_WINDOW):
                 log_pdfs = log_pdf(steps := mode + np.arange(-reach, reach + 1))
@@ -254,15 +258,16 @@ class DiscreteDistribution:
         masses = np.exp(log_pdfs - top[:, None])
         self._tails: dict[tuple[int, int], ContinuousDistribution] = {}
         beyond = np.zeros((len(low), 2))
-        long = widely | (masses[:, [0, -1]] > FAR_TAIL * masses.sum(axis=1, keepdims=True))
-        for row, side in np.argwhere(long & (masses.shape[1] > _WIDEST_WINDOW)).tolist():
+        is_long = masses.shape[1] > _WIDEST_WINDOW
+        long = is_long and widely | (masses[:, [0, -1]] > FAR_TAIL * masses.sum(axis=1, keepdims=True))
+        for row, side in np.argwhere(long).tolist() if is_long else ():
             ends = (self._points[row, -1:], high[row]) if side else (low[row] - step, self._points[row, :1] - step)
             if ends[0] < ends[1]:
                 self._tails[row, side] = ContinuousDistribution(
                     partial(_of_row, log_density, row), *(end + step / 2 for end in ends)
                 )
                 beyond[row, side] = np.exp(self._tails[row, side].log_total[0] - top[row]) / step
-        self._below = np.cumsum(np.column_stack([beyond[:, 0], masses]), axis=1)
+        self._below = np.concatenate([beyond[:, :1], masses], axis=1).cumsum(axis=1)
         total = self._below[:, -1] + beyond[:, 1]
         self._masses = masses / total[:, None]
         self._below, self.log_total = self._below / total[:, None], top + np.log(total)
@@ -270,7 +275,7 @@ class DiscreteDistribution:
     def cdf(self, which: Any, points: np.ndarray) -> np.ndarray:
         first, count = self._points[which, 0], self._points.shape[1]
         steps = np.floor((points - first) / self._step + 1e-9)
-        levels = self._below[which, np.clip(steps + 1, 0, count).astype(int)]
+        levels = self._below[which, np.minimum(np.maximum(steps + 1, 0), count).astype(int)]
         for (row, side), tail in self._tails.items():
             out = (which == row) & (steps >= count if side else steps < 0)
             start, fraction = self._span(row, side)
@@ -306,7 +311,7 @@ class DiscreteDistribution:
 
 def _holds_all_mass(log_pdfs: np.ndarray) -> bool:
     """Whether each row adds up to one, and has died away at its end."""
-    return bool(log_pdfs[:, -1].max() < -70 and (abs(np.exp(log_pdfs).sum(axis=1) - 1) < 1e-13).all())
+    return bool(log_pdfs[:, -1].max() < -70 and all_hold(abs(np.exp(log_pdfs).sum(axis=1) - 1) < 1e-13))
 
 
 def distribution_on(

@@ -16,7 +16,7 @@ from symgen.runtime.distributions.standard import ClosedDistribution
 from symgen.runtime.distributions.vector_draws import VectorDensity
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.numerics.quick import all_hold, extremes, lies_between
+from symgen.runtime.numerics.quick import all_hold, extremes, greatest, lies_between
 from symgen.runtime.numerics.tolerances import INTEGRAL_ERROR, MASS_ERROR, NO_MASS
 from symgen.runtime.ranges import Range
 
@@ -55,8 +55,8 @@ class FrozenDistribution:
                 f"There are {self.rows} rows of covariates, and {count} draws were asked for. Leave the number out, "
                 "for one draw a row."
             )
-        if self._closed:
-            return self._closed.draws(count, random)
+        if self.closed:
+            return self.closed.draws(count, random)
         if self._shapes == [()]:
             flat = self._each(random.uniform(2.0**-60, 1, count), "quantile", True)[:, None]
         else:
@@ -145,29 +145,30 @@ class FrozenDistribution:
     def _distributions(self) -> Iterator[tuple[int, ContinuousDistribution | DiscreteDistribution]]:
         """Each for a stretch of the rows, with the first of them."""
         support = self.supports()[0]
-        is_short = support.step and np.max(support.high - support.low) <= 64 * support.step
+        low, high = np.full(self.rows, support.low, float), np.full(self.rows, support.high, float)
+        is_short = support.step and greatest(high - low) <= 64 * support.step
         count = _DISTRIBUTIONS_AT_ONCE * (64 if is_short else 1)
         for start in range(0, self.rows, count):
 
             def log_density(which: np.ndarray, points: np.ndarray, start: int = start) -> np.ndarray:
                 return self._log_density(which.ravel() + start, points.reshape(-1, 1)).reshape(points.shape)
 
-            distribution = distribution_on(log_density, own := support.at((slice(start, start + count),), (self.rows,)))
+            own = Range(low[start : start + count], high[start : start + count], *support[2:])
+            distribution = distribution_on(log_density, own)
             if distribution.log_total.min() < -INTEGRAL_ERROR:
                 wider = distribution_on(log_density, own, widely=True)
                 distribution = (
                     wider if abs(wider.log_total).max() < abs(distribution.log_total).max() / 2 else distribution
                 )
-            worst = distribution.log_total[np.argmax(abs(distribution.log_total))]
-            require(
-                abs(worst) < MASS_ERROR,
-                f"At these values the density's mass comes to {np.exp(worst):.6g} in "
-                "floating point, not 1. Check the values, or change the units so that they are nearer 1.",
-            )
+            if not abs(worst := distribution.log_total[abs(distribution.log_total).argmax()]) < MASS_ERROR:
+                raise SymgenError(
+                    f"At these values the density's mass comes to {np.exp(worst):.6g} in "
+                    "floating point, not 1. Check the values, or change the units so that they are nearer 1."
+                )
             yield start, distribution
 
     @cached_property
-    def _closed(self) -> ClosedDistribution | None:
+    def closed(self) -> ClosedDistribution | None:
         if not self._kernels.standard_form:
             return None
         found = ClosedDistribution(self._kernels.standard_form(*self._given, *self._constants), self._supports[0])
@@ -192,8 +193,8 @@ class FrozenDistribution:
             )
             values = values + np.zeros(self.rows)
         shape, values = values.shape, values.reshape(-1, self.rows)
-        if self._closed:
-            return getattr(self._closed, method)(values).reshape(shape)[()]
+        if self.closed:
+            return getattr(self.closed, method)(values).reshape(shape)[()]
         if self.rows == 1:
             return getattr(self._only, method)(0, values.ravel()).reshape(shape)[()]
         results = np.empty(values.shape)

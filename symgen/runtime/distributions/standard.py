@@ -13,6 +13,8 @@ from symgen.runtime.numerics.quick import all_hold, lies_between
 from symgen.runtime.ranges import Range
 
 _POINTS_WORTH_A_TABLE = 4000
+_MOMENT_STEPS = np.linspace(0, 5.5, 121)[:, None]
+"""The logit of a level is the hyperbolic sine of a step."""
 _TRIED_LEVELS = np.array([[0.1], [0.9]])
 
 
@@ -58,7 +60,7 @@ class ClosedDistribution:
     def __init__(self, form: StandardForm, allowed: Range) -> None:
         self._form, self._low, self._high = form, allowed.low, allowed.high
         below, above, from_below, from_above = _TAILS[form.method]
-        self._mass = below if form.rising else above
+        self._mass, self._rest = (below, above) if form.rising else (above, below)
         self._from_below, self._from_above = (from_below, from_above) if form.rising else (from_above, from_below)
 
     def keeps_digits(self) -> bool:
@@ -77,6 +79,21 @@ class ClosedDistribution:
         if is_inner:
             return levels.copy() if levels is points else levels
         return np.where(points <= self._low, 0.0, np.where(points >= self._high, 1.0, levels))
+
+    def upper_tails(self, points: np.ndarray) -> np.ndarray | None:
+        """At inner points. None for a standard variable that ends at 1, near which floats lose a tail's digits."""
+        form = self._form
+        return None if form.method in ("uniform", "beta") else self._rest(*form.shapes, form.standardised(points))
+
+    def moment(self, centres: np.ndarray, order: int) -> np.ndarray | None:
+        """As an integral of the quantiles. None unless the tails add nothing, and half the nodes give the same."""
+        shapes, tails = self._form.shapes, special.expit(-np.sinh(_MOMENT_STEPS))
+        standard = np.concatenate([self._from_below(*shapes, tails[:0:-1]), self._from_above(*shapes, tails)])
+        masses = tails * (1 - tails) * np.cosh(_MOMENT_STEPS) * _MOMENT_STEPS[1]
+        terms = (self._form.restored(standard) - centres) ** order * np.concatenate([masses[:0:-1], masses])
+        found, allowed = terms.sum(axis=0), 1e-9 * abs(terms).sum(axis=0)
+        gaps = abs(2 * terms[::2].sum(axis=0) - found) + 1e3 * (abs(terms[0]) + abs(terms[-1]))
+        return found if all_hold(gaps < allowed) else None
 
     def quantile(self, levels: np.ndarray) -> np.ndarray:
         if self._is_tabulated(levels):

@@ -7,7 +7,7 @@ right. If not, a bound for each row finds those in doubt, and the back end works
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -158,14 +158,14 @@ class TrackedRows:
 
     @staticmethod
     def _sums(terms: Callable[..., Sequence[Any]], kind: Callable[[Any], Any], block: Block) -> list[Any]:
-        return [block.total, *(_sum(block, term) for term in terms(*(_as(kind, c) for c in block.columns)))]
+        return [block.total, *[_sum(block, term) for term in terms(*[_as(kind, c) for c in block.columns])]]
 
 
 def _sum(block: Block, term: Any) -> Any:
     factors = [term.values] if isinstance(term, Grouped) else term if isinstance(term, Outer) else [term]
-    if not any(isinstance(factor, Enclosed) for factor in factors):
+    if Enclosed not in map(type, factors):
         return block.sum(term)
-    bound: Any = math.prod(Enclosed.of(factor).bounds for factor in factors if factor is not None)
+    bound: Any = reduce(operator.mul, [Enclosed.of(factor).bounds for factor in factors if factor is not None])
     total = block.sum(type(term)(*map(value_part, term)) if isinstance(term, tuple) else term.value)
     relative = bound.relative + 4 * EPSILON if bound.low >= 0 else math.inf
     return Enclosed.of(total, block.total * (bound.error + EPSILON * bound.size), relative)

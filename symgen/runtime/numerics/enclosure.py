@@ -88,11 +88,18 @@ class Enclosed(Tracked):
         return Enclosed(value, low, high, error + EPSILON * (high if high > -low else -low), relative)
 
     def __mul__(self, other: Any) -> "Enclosed":
-        if type(other) is int and abs(other) == 2:  # It is exact, and SymPy spreads it over differences.
-            low, high = sorted((other * self.low, other * self.high))
-            return Enclosed(other * self.value, low, high, 2 * self.error, self.relative)
+        if type(other) is int and other:  # To double is exact, and SymPy spreads it over differences.
+            return self._scaled(other * self.value, other, EPSILON if abs(other) > 2 else 0.0)
         other = Enclosed.of(other)
         return self._times(self.value * other.value, other)
+
+    def _scaled(self, value: Any, factor: float, rounding: float) -> "Enclosed":
+        low, high = (self.low, self.high) if factor > 0 else (self.high, self.low)
+        error = abs(factor) * (self.error + rounding * self.size)
+        return Enclosed(value, factor * low, factor * high, error, self.relative + rounding)
+
+    def __matmul__(self, other: Any) -> "Enclosed":
+        return _inner(np.matmul, self, other)
 
     def _times(self, value: Any, other: "Enclosed") -> "Enclosed":
         if self.least and other.least and self.least * other.least < UNDERFLOW:
@@ -107,6 +114,8 @@ class Enclosed(Tracked):
         return Enclosed(value, self.least**2 if other is self else low, high, error, relative)
 
     def __truediv__(self, other: Any) -> "Enclosed":
+        if type(other) is int and other and (self.least or self.size) > UNDERFLOW:
+            return self._scaled(self.value / other, 1 / other, EPSILON)
         other = Enclosed.of(other)
         if not (other.least and other.relative < 1e-3):
             raise Inconclusive

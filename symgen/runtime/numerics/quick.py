@@ -51,7 +51,7 @@ def expit(z: Any) -> Any:
     if not _is_long(z):
         return special.expit(z)
     odds = np.negative(z)
-    return np.reciprocal(np.add(np.exp(odds, out=odds), 1, out=odds), out=odds)
+    return np.divide(1.0, np.add(np.exp(odds, out=odds), 1, out=odds), out=odds)
 
 
 def exp_in_place(values: np.ndarray) -> np.ndarray:

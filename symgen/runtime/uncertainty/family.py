@@ -1,5 +1,6 @@
 """The likelihood of a family's fit: from its statistics where they suffice, and else from its rows."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, cast
@@ -63,7 +64,8 @@ class FamilyUncertainty(Uncertainty):
             elif not (likelihood.feasibility or likelihood.kinked):
                 found = quadratic_ends(self.curvature, k, level)
                 if found is None and self._is_one_distribution():
-                    found = [self._score_end(side, level) for side in (-1, 1)]
+                    nodes_at = cache(self._nodes_at)
+                    found = [self._score_end(side, level, nodes_at) for side in (-1, 1)]
         return super()._exact_ends(k, level) if found is None else found
 
     def _is_one_distribution(self) -> bool:
@@ -98,21 +100,25 @@ class FamilyUncertainty(Uncertainty):
             else found
         )
 
-    def _score_end(self, side: int, level: float) -> float:
+    def _nodes_at(self, value: float) -> tuple[list[np.ndarray], np.ndarray, bool]:
+        """The outcomes of one row, their masses, and whether they are on a lattice."""
+        member = self._frozen(value)
+        return *next(member.nodes(512 if self._totals.n == 1 else 32))[1:], member.supports()[0].step is not None
+
+    def _score_end(self, side: int, level: float, nodes_at: Callable[[float], tuple[Any, ...]]) -> float:
         """Where the sample's score is in a tail of its own distribution. With a sufficient statistic, so is that."""
         entries, count = self.entries, int(self._totals.n)
         low, high = entries.low[0], entries.high[0]
-        unit = np.linalg.norm([*self.curvature.along[0], *self.curvature.off[0]])
+        unit, wanted = math.hypot(*self.curvature.along[0], *self.curvature.off[0]), special.ndtri((1 - level) / 2)
 
         def tail_at(value: float) -> tuple[Any, ...]:
             # Only the step towards a near end shrinks, or the difference would be all rounding.
             around = np.array([[value + 0.01 * min(unit, high - value)], [value - 0.01 * min(unit, value - low)]])
             ahead, behind = around[::side]
-            member = self._frozen(value)
-            _, columns, masses = next(member.nodes(512 if count == 1 else 32))
+            columns, masses, is_discrete = nodes_at(value)
             scores = logliks(columns, ahead) - logliks(columns, behind)
             total = entries.evaluate(ahead)[0] - entries.evaluate(behind)[0]
-            return chance_of_sum(scores, masses, count, total, member.supports()[0].step is not None), columns, scores
+            return chance_of_sum(scores, masses, count, total, is_discrete), columns, scores
 
         def logliks(columns: Sequence[np.ndarray], at: np.ndarray) -> np.ndarray:
             return self._kernels.log_density(*columns, *entries.arrays(at), *self._totals.constants)
@@ -140,10 +146,10 @@ class FamilyUncertainty(Uncertainty):
             if (chance := tilted(value)) is None:
                 chance = tail_at(value)[0](0.0)
             # On this scale the tail is nearly straight, and its root takes few steps.
-            return special.ndtri(min(max(chance, 1e-16), 1 - 1e-16)) - special.ndtri((1 - level) / 2)
+            return special.ndtri(min(max(chance, 1e-16), 1 - 1e-16)) - wanted
 
         limit = entries.point[0] + side * np.pi if entries.circular[0] else high if side > 0 else low
-        return outward_root(spare, entries.point[0], 1.5 * side * unit, limit)
+        return outward_root(spare, entries.point[0], side * (0.5 - wanted) * unit, limit)
 
 
 def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | None) -> Likelihood:

@@ -52,8 +52,8 @@ def chance_of_sum(
     step = step if on_lattice else (last - first) / (_BINS - 64)
     size, bins = 2 ** int(np.log2((last - first) / step + 63) + 1), np.rint(values / step).astype(int)
     # Each value is spread over three bins, in the way that keeps its mean and its square.
-    off = 0.0 if on_lattice else values / step - bins
-    parts = ((-1, off * (off - 1) / 2), (0, 1 - off * off), (1, off * (off + 1) / 2))
+    off = values / step - bins
+    parts = [(0, 1.0)] if on_lattice else [(-1, off * (off - 1) / 2), (0, 1 - off * off), (1, off * (off + 1) / 2)]
     one = sum(np.bincount((bins + shift) % size, masses * part, size) for shift, part in parts)
     start = int(first / step) - 16
     place = np.rint(total / step) if on_lattice else total / step + (3 if discrete else -0.5)
@@ -78,7 +78,8 @@ def quadratic_ends(curvature: Curvature, k: int, level: float) -> Sequence[float
         return curvature.top - entries.evaluate(point + move)[0]
 
     def is_quadratic(move: np.ndarray) -> bool:
-        return bool(np.allclose([drop(-move), 4 * drop(move / 2)], drop(move), rtol=1e-5, atol=0))
+        whole = drop(move)
+        return abs(drop(-move) - whole) <= 1e-5 * abs(whole) >= abs(4 * drop(move / 2) - whole) and whole < np.inf
 
     scales = [j for j, move in enumerate(np.diag(reach * errors)) if not is_quadratic(move)]
     ways = curvature.along @ np.cos(np.outer(np.arange(1, len(point) + 1), [1, 2.5])) * reach
@@ -97,7 +98,7 @@ def quadratic_ends(curvature: Curvature, k: int, level: float) -> Sequence[float
     ratios = np.array([ratio_at(value, way) for value, way in zip(probes, ways.T, strict=True)])
     counts = 2 * np.array([drop((value - point[scale]) * unit) for value in probes]) / (ratios - 1 - np.log(ratios))
     count = entries.likelihood.n * np.rint(counts[0] / entries.likelihood.n)
-    if not np.allclose(counts, count, rtol=1e-4, atol=0) or (freedom := count - len(point) + 1) <= 0:
+    if not (abs(counts - count) <= 1e-4 * abs(count)).all() or (freedom := count - len(point) + 1) <= 0:
         return None
     if k != scale:
         return _within(curvature, k, special.stdtrit(freedom, (1 + level) / 2) * errors[k] * np.sqrt(count / freedom))
