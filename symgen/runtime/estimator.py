@@ -102,7 +102,8 @@ class Estimator(EstimatorBase[Kernels]):
             rows, totals = sample.rows, self.summarise(sample)
         if not totals.n:
             raise SymgenError("There is nothing to fit: the data has no rows, or none with any weight. Add data.")
-        with backend().in_charge(rows.size if rows else 0):
+        needs_blas = kernels.needs_rows or not self._small
+        with backend().in_charge(rows.size if rows and needs_blas else 0):
             return self._fitted(totals, rows, start and checked_start(kernels, start, totals.constants, totals.axes))
 
     def _fitted(self, totals: Statistics, rows: Rows | None, start: Mapping[str, Any]) -> Fit:
