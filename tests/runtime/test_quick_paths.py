@@ -243,3 +243,33 @@ def test_exact_intervals_from_one_convolution(compiled, level):
     right = stats.gamma.ppf(tails, data.sum() + np.arange(2)) / 40, stats.gamma.ppf(tails, 40) / (data + 1).sum()
     for fit, ends in zip((counts, waits), right, strict=True):
         assert fit.interval(level, "exact")["lambda"] == pytest.approx(ends, 1e-5)
+
+
+def test_the_short_reading_of_lists_series_and_frames_is_the_long_one(compiled, monkeypatch, random):
+    frame = pd.DataFrame(random.normal(size=(30, 3)), [f"row {k}" for k in range(30)], [*"abc"])
+    counts, mixed = pd.Series(random.poisson(2, 30), frame.index), frame.assign(b=np.arange(30) % 3 > 0)
+    regression, vectors, normal = map(compiled, ("poisson_regression", "multivariate_normal", "normal"))
+    fit = regression.fit(counts, x=frame)
+    calls = [
+        lambda: regression.fit(counts[::-1], x=frame, weights=counts + 1),
+        lambda: regression.fit(counts.astype("Int64"), x=mixed, weights=[1, 0] * 15),
+        lambda: regression.fit(counts[:29], x=frame),
+        lambda: regression.fit(counts.reset_index(drop=True), x=frame.reset_index(drop=True)[::-1]),
+        lambda: [fit.predict(own) for own in (frame, frame[[*"cab"]], frame.to_numpy(), frame.iloc[0], [1, 2, 3])],
+        lambda: fit.predict(frame[[*"ab"]]),
+        lambda: vectors.fit(frame),
+        lambda: vectors.log_density(frame, mu=[1, 2, 3], Sigma=np.eye(3)),
+        lambda: [normal.log_density(own, mu=0, sigma=2) for own in (1, [1, 2.5], frame.a, frame.a > 0)],
+        lambda: normal.log_density([1, None], mu=0, sigma=2),
+        lambda: normal.fit(counts.astype("Int64").mask(counts > 2), weights=counts),
+    ]
+
+    def outcome(call):
+        try:
+            return repr(call())
+        except sg.SymgenError as error:
+            return str(error)
+
+    short = [*map(outcome, calls)]
+    monkeypatch.setattr("symgen.runtime.data.reading._read_plain", lambda *arguments: None)
+    assert short == [*map(outcome, calls)]

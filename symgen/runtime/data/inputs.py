@@ -17,7 +17,7 @@ from symgen.runtime.names import by_declared_name, name_of
 from symgen.runtime.ranges import Range
 
 NUMBERS = {float, int, np.float64, np.int64}
-_MOST_TRIED, _WEIGHTS = 2**12, Range(0, np.inf, "[)")
+_MOST_TRIED = 2**12
 
 
 def is_dask(values: Any) -> bool:
@@ -215,7 +215,7 @@ def as_weights(weights: Any, count: int) -> Any:
 
 def _checked_weights(values: Any, name: str) -> np.ndarray:
     array = shaped(as_numbers(values, name), name, ())
-    if len(array) and not _WEIGHTS.contains_all(array):
+    if len(array) and not Range(0, np.inf, "[)").contains_all(array):
         row = int(np.argmin(np.isfinite(array) & (array >= 0)))
         raise RowError(row, f"the weight is {number(array[row])}. Weights must be finite and not negative.")
     return array
