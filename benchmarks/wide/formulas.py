@@ -72,6 +72,17 @@ def quantile_regression(random, count):
     )
 
 
+@row("sklearn HuberRegressor", 10_000, agree=5e-2)
+def huber_regression(random, count):
+    """The peer finds a scale too, which is near 1 here."""
+    rows = random.normal(size=(count, 8))
+    values = rows.sum(axis=1) + random.standard_t(3, count)
+    return (
+        lambda: estimator("huber").fit(values, x=rows, C=1.35).params["w"],
+        lambda: linear_model.HuberRegressor().fit(rows, values).coef_,
+    )
+
+
 @row("sklearn Perceptron", 1000)
 def perceptron(random, count):
     rows, signs = classes(random, count)

@@ -155,6 +155,26 @@ def lasso_fit(random, size):
     )
 
 
+@row("scikit-learn `Lasso`", 2000, agree=1e-2)
+def wide_lasso_fit(random, columns):
+    table, estimator = random.normal(size=(200, columns)), penalised("linear_regression", "laplace")
+    values = random.normal(table[:, :10].sum(axis=1))
+    return (
+        lambda: estimator.fit(values, x=table, b=5 / 200).params["w"],
+        lambda: Lasso(0.2, fit_intercept=False).fit(table, values).coef_,
+    )
+
+
+@row("scikit-learn `Ridge`", 2000)
+def wide_ridge_fit(random, columns):
+    table, estimator = random.normal(size=(200, columns)), penalised("linear_regression", "normal")
+    values = random.normal(table[:, :10].sum(axis=1))
+    return (
+        lambda: estimator.fit(values, x=table, sigma=0.5).params["w"],
+        lambda: Ridge(4, fit_intercept=False).fit(table, values).coef_,
+    )
+
+
 @row("scikit-learn `LogisticRegression`", 200, 50_000, agree=1e-2)
 def penalised_logistic_fit(random, size):
     (table, eta), estimator = design(random, size, 20), penalised("logistic_regression", "normal")

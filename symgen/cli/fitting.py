@@ -180,9 +180,11 @@ class Fitting:
 
     def _shown(self) -> Iterator[DataTable]:
         """The pieces, with a progress bar if they are several and this is a terminal."""
+        if not self._is_large:
+            yield from self._pieces
+            return
         shape = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-        hidden = None if self._is_large else True
-        with tqdm(desc=self._path.name, total=1.0, bar_format=shape, leave=False, disable=hidden) as bar:
+        with tqdm(desc=self._path.name, total=1.0, bar_format=shape, leave=False, disable=None) as bar:
             for piece in self._pieces:
                 yield piece
                 bar.update(piece.share - bar.n)

@@ -12,7 +12,7 @@ from scipy import linalg
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.numerics.linear import solve_matrix
-from symgen.runtime.numerics.rounding import Rounded, error_part, value_part
+from symgen.runtime.numerics.rounding import EPSILON, Rounded, error_part, value_part
 from symgen.runtime.numerics.tolerances import FEASIBLE
 from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.context import current_context
@@ -126,9 +126,11 @@ class PlaneCoordinates(ArrayCoordinates):
         constant = excess(0 * units[0])
         reach = 2.0 ** np.ceil(np.log2(1 + abs(constant).max()))
         gradients = np.transpose([(excess(reach * unit) - constant) / reach for unit in units])
-        order, rank = linalg.qr(gradients, mode="r", pivoting=True)[1], np.linalg.matrix_rank(gradients)
+        turn, upper, order = linalg.qr(gradients, mode="economic", pivoting=True, check_finite=False)
+        rank = np.count_nonzero(abs(upper.diagonal()) > EPSILON * max(gradients.shape) * abs(upper[0, 0]))
         tied, free = order[:rank], np.sort(order[rank:])
-        following = np.linalg.lstsq(gradients[:, tied], -np.column_stack([constant, gradients[:, free]]))[0]
+        targets = -turn[:, :rank].T @ np.column_stack([constant, gradients[:, free]])
+        following = linalg.solve_triangular(upper[:rank, :rank], targets, check_finite=False)
         self._tied, self._free, self._origin, self._following = tied, free, following[:, 0], following[:, 1:]
         if abs(excess(self.value(np.zeros(len(free))))).max() > FEASIBLE * reach:
             raise SymgenError(f"No value of {name} meets its constraints. Check them, and the known values in them.")

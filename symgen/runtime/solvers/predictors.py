@@ -132,9 +132,14 @@ def _hessian_root(block: Block, of_row: RowDerivatives, starts: list[int]) -> An
 def _row_gradients(predictors: Sequence[LinearPredictor], firsts: Sequence[Any], starts: list[int], count: int) -> Any:
     if not all(map(_PlainDesign.suits, predictors)):
         return None
-    gradients = np.zeros((starts[-1], count), order="F")
+    gradients, seen = np.zeros((starts[-1], count), order="F"), set()
     for own, first in zip(predictors, firsts, strict=True):
-        gradients[starts[own.parameter] : starts[own.parameter + 1]] += first * own.covariates.T if own.axes else first
+        part, table = gradients[starts[own.parameter] : starts[own.parameter + 1]], own.covariates.T if own.axes else 1
+        if own.parameter in seen:
+            part += first * table
+        else:
+            np.multiply(first, table, out=part)
+        seen.add(own.parameter)
     return gradients
 
 
