@@ -191,7 +191,8 @@ def _lambert_root(groups: dict, variable: sp.Expr, space: Space, signs: Signs) -
     """a + b u + c exp(k u) = 0, for u the variable or its logarithm.
 
     The roots are u = -a/b - W(z)/k with z = (c k/b) exp(-k a/b). The slope there is b (1 + W), which tells the
-    branch. Either the function falls throughout, or it is curved one way and its other root is an end.
+    branch. The function must be curved one way, with its other root at an end. Where it falls throughout, z is
+    an exponential of the data that overflows, and the equation is better solved as it stands.
     """
     for u in (variable, sp.log(variable)):
         if len(groups) != 3 or u not in groups or not (space.low_open and space.high_open):
@@ -202,13 +203,12 @@ def _lambert_root(groups: dict, variable: sp.Expr, space: Space, signs: Signs) -
         if k.has(variable) or sp.exp(k * u) != power or not (tilt := signs.of(b)):
             continue
         ends = {side: u.xreplace({variable: space.end(side)}).xreplace({sp.zoo: -sp.oo}) for side in SIDES}
-        log_pdfs = {side: a + b * end + c * sp.exp(k * end) for side, end in ends.items() if not end.is_infinite}
-        needs = {side: -side * log_pdf for side, log_pdf in log_pdfs.items()}
-        if not (tilt == -1 and signs.of(c * k) == -1):
-            side = signs.of(c) or 0
-            if needs.get(side) != 0 or len(needs) > 1 or signs.of(k) != -side * tilt:
-                continue
-            needs[side] = b + c * k * sp.exp(k * ends[side])
+        at_ends = {side: a + b * end + c * sp.exp(k * end) for side, end in ends.items() if not end.is_infinite}
+        needs = {side: -side * value for side, value in at_ends.items()}
+        side = signs.of(c) or 0
+        if needs.get(side) != 0 or len(needs) > 1 or signs.of(k) != -side * tilt:
+            continue
+        needs[side] = b + c * k * sp.exp(k * ends[side])
         level = -a / b - sp.LambertW(tidy(c * k / b, signs) * sp.exp(-k * a / b), -int(tilt > 0)) / k
         return Root(level if u == variable else sp.exp(level), "lambert", needs)
     return None

@@ -15,7 +15,11 @@ from symgen.record.written import Between
 from symgen.runtime.data.labels import Axes
 from symgen.sheets.alphabet import SPELLINGS
 
-MAX_ROWS, MAX_ENTRIES = 30, 6
+MAX_ROWS, MAX_ENTRIES, MAX_LISTED = 30, 6, 10
+CRITERIA = (
+    "AIC and BIC compare models, and less is better. Each is minus twice the log-likelihood, plus a charge for each "
+    "free parameter: 2 in AIC, and the logarithm of the sample size in BIC."
+)
 
 Place = tuple[int, ...]
 
@@ -30,6 +34,14 @@ def sample_facts(write: Writer, n: float, constants: Sequence[Any], weighted: bo
     vectors = [line(write.whole(v.symbol), "=", sp.Tuple(*map(as_number, value))) for v, value in short]
     numbers = [line(write.plain(v.symbol), "=", as_number(value)) for v, value in pairs if not v.shape]
     return [size, *numbers, *vectors]
+
+
+def observations(write: Writer, values: Mapping[Any, Any]) -> list[Prose]:
+    """The data themselves, where they are a few numbers."""
+    (variable, *others), found = write.model.columns, values.get(write.model.columns[0].name, ())
+    if others or variable.space.categorical or not 0 < len(found) <= MAX_LISTED:
+        return []
+    return [say("the data {}", sp.Tuple(*map(as_number, found)) if found[1:] else as_number(found[0]))]
 
 
 def places_of(variable: Variable, value: Any) -> list[Place]:

@@ -379,3 +379,10 @@ def test_two_ends_that_depend_on_each_other_get_their_marginal_intervals(order):
     widths = 4 * np.array([0.95, 0.05]) ** -0.25
     assert interval["b"] == pytest.approx(1 + widths, rel=1e-4)
     assert interval["a"] == pytest.approx(5 - widths[::-1], rel=1e-4)
+
+
+def test_a_lognormal_prior_on_a_mean_count_with_many_rows():
+    learning = sg.posterior(sg.catalog.poisson, {"lambda": sg.catalog.lognormal})
+    mode = learning.compile().fit([30] * 1000, mu=0, sigma=0.5).params["lambda"]
+    assert 1000 * mode + 4 * np.log(mode) == pytest.approx(30 * 1000 - 1, rel=1e-12)
+    assert not learning.exceptions

@@ -49,7 +49,12 @@ def evidence_steps(results: PosteriorResults) -> list[Step]:
             if s.is_square and (m := s.mode())
         ]
         how += say("Take {}, where the posterior's square vanishes. ", *centres) if centres else ()
-        how += ("The other parameters cancel, which leaves" if inference.stages[1:] else "That gives",)
+        how += (
+            "The factors with the other parameters cancel, which leaves the likelihood's and the prior's "
+            "constants over the posterior's:"
+            if inference.stages[1:]
+            else "That gives",
+        )
     words = "The prior has been scaled to integrate to one, which needs {}."
     return [
         working_step(EVIDENCE, "definition", reason, lines, Detail.BRIEF),

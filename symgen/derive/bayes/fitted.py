@@ -13,7 +13,7 @@ from symgen.derive.bayes.finite import points_of, products_on
 from symgen.derive.bayes.results import PosteriorResults
 from symgen.derive.likelihood.plots import FIT, fit_plots
 from symgen.derive.substitution import Substitution, boxed_lines, hat_values, lines_of, sample_values, usual_points
-from symgen.derive.tables import axis_name, entry_rows, parameter_table, sample_facts
+from symgen.derive.tables import axis_name, entry_rows, observations, parameter_table, sample_facts
 from symgen.record.sheet import Plot, Series, Table
 from symgen.record.steps import Detail, Step, as_number, line, listing, say
 from symgen.runtime.bayes.estimator import BayesEstimator
@@ -56,6 +56,7 @@ class PosteriorBlocks:
         """`steps` are the sheet's, whose results are worked in numbers. `verdict` is on a Bayes factor, if any."""
         n, weighted = self._posterior.n, self._options.get("weights") is not None
         facts, numbers = sample_facts(self._write, n, self._sample.constants, weighted), self._numbers()
+        facts += observations(self._write, sample_values(self._write, self._sample))
         if points := points_of(self._results):
             table, words, figure = self._on_points(points)
             products = products_on(self._results, lines_of(steps, "masses"), sample_values(self._write, self._sample))

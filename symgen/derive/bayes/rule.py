@@ -165,10 +165,7 @@ def posterior_steps(results: PosteriorResults) -> list[Step]:
         *(square_identities(results, POSTERIOR) if inference.stages[1:] else ()),
     ]
     if not inference.update:
-        words = (
-            "We do not recognise this kernel as a standard distribution's, so its integral is left to numerical "
-            "methods."
-        )
+        words = "This is not of a standard form, so its integral is left to numerical methods."
         return [*steps, Step(POSTERIOR, "open", (words,))]
     update = (line(write.plain(name), "=", in_sums(write, value)) for name, value in inference.definitions.items())
     words = (
@@ -268,5 +265,6 @@ def _normalising_steps(results: PosteriorResults) -> list[Step]:
 def _identity(write: Writer, stage: Integrand) -> Line:
     changed = stage.inner != stage.variable and stage.end is None
     note = say(f"{stage.NAME} integral") + (say(" in {}", write.plain(stage.inner)) if changed else ())
+    note += (", over the simplex, with the last entry fixed by the others",) if stage.space.simplex else ()
     integral, value = integrated(write, stage)
     return line(integral, "=", value, note=note)

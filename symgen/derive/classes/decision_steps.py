@@ -326,8 +326,8 @@ def how_solved(notation: ClassNotation, section: str, noun: str) -> list[Step]:
         words.append(f"The maximum may instead lie {places}, where it need not solve the equation.")
     if any(stage.conditions for stage in classes.with_prior):
         words.append(
-            "These MAP estimates hold where they lie inside the parameter space. If not, the peak is on its edge, "
-            "or there is none."
+            "A formula with the prior's constants in it is the MAP estimate, provided that the posterior has a "
+            "single peak inside the parameter space. The proportions have no prior."
         )
     if classes.coupled:
         words.append(

@@ -25,7 +25,8 @@ def error_steps(notation: ClassNotation, boundary: Boundary, omega: sp.IndexedBa
     k, write, error = notation.k, notation.write, Probability(Words("error"))
     general = line(error, "=", 1 - Expected(MaxOver(Probability(Given(omega[k], *score.args[1])), k)))
     words = say(
-        "At each {} the choice is right with the greatest posterior probability. So the error, which no classifier "
+        "At each {}, the chance of being right is the greatest of the posterior probabilities. So the error, "
+        "which no classifier "
         "can beat when the densities are true, is",
         listing(list(score.args[1])),
     )
@@ -52,15 +53,18 @@ def error_steps(notation: ClassNotation, boundary: Boundary, omega: sp.IndexedBa
     delta, odds = sp.Symbol(write.names.fresh("Delta", "D")), sp.Symbol(write.names.fresh("t", "s", "tau"))
     first, second = boundary.proportions
     reason = say(
-        "With two classes, each log-density is a quadratic with the same curvature, so {} is linear in "
-        "normal data, and itself normal in each class. Write {} for the squared Mahalanobis distance between the "
-        "class means, and {} for the prior log-odds. Its mean is its value at the class's mean. Its variance, the "
-        "quadratic form of its weights in the variance of the data, comes to {}:",
-        score,
-        delta**2,
-        odds,
-        delta**2,
-    )
+        "With two classes, each log-density is a quadratic with the same curvature, so {} is linear in normal data, "
+        "and itself normal in each class. Write {} for the prior log-odds, and {} for the squared Mahalanobis "
+        "distance between the class means:",
+        score, odds, delta**2,
+    )  # fmt: skip
+    names = (line(odds, "=", boundary.log_odds), line(delta**2, "=", write.plain(distance)))
+    how = say(
+        "Putting in the weights shows that {} is {} plus the weights times the data less the midpoint of "
+        "the means. From that midpoint to either mean is half their difference, which adds or takes {}. The variance "
+        "is the quadratic form of the weights in the variance of the data, which is {}. So",
+        score, odds, delta**2 / 2, delta**2,
+    )  # fmt: skip
     moments = tuple(
         line(Given(score, omega[label]), "distributed", normal_distribution(mean, delta**2))
         for label, mean in zip(LABELS, (odds + delta**2 / 2, odds - delta**2 / 2), strict=True)
@@ -81,7 +85,8 @@ def error_steps(notation: ClassNotation, boundary: Boundary, omega: sp.IndexedBa
     closing = say("With equally probable classes, {} and the error is {}.", line(odds, "=", 0), Phi(-delta / 2))
     return [
         *steps,
-        Step(ERROR, "in each class", reason, moments),
+        Step(ERROR, "distance", reason, names),
+        Step(ERROR, "in each class", how, moments),
         Step(ERROR, "wrong sign", ("The error is its chance of having the wrong sign:",), (by_class,)),
         Step(ERROR, "normal error", standardise, lines, evidence=Evidence.PROVED, boxed=True),
         Step(ERROR, "phi", closing),

@@ -9,6 +9,7 @@ import sympy as sp
 from symgen.derive.classes.notation import ClassNotation
 from symgen.derive.classes.plots import Picture
 from symgen.derive.likelihood.plots import FIT
+from symgen.derive.tables import CRITERIA
 from symgen.record.sheet import Plot, Series, Table
 from symgen.record.steps import Prose, Step, as_number, line, listing, say
 from symgen.runtime.classes.fit import ClassFit
@@ -124,7 +125,7 @@ def _numbers(notation: ClassNotation, fit: ClassFit, names: list[str], extra: Ma
     measures = {"Log-likelihood": fit.log_likelihood, "AIC": fit.aic, "BIC": fit.bic}
     rows = [((name,), (as_number(value),)) for name, value in shared.items()]
     common = (*_shortened(rows), *(((name,), (as_number(value),)) for name, value in measures.items()))
-    return [*blocks, Table(FIT, (("Quantity",), ("Value",)), common)]
+    return [*blocks, Table(FIT, (("Quantity",), ("Value",)), common), Step(FIT, "criteria", (CRITERIA,))]
 
 
 def _shortened(rows: list[Any]) -> tuple[Any, ...]:

@@ -64,15 +64,22 @@ def bound_steps(forms: Forms) -> list[Step]:
     if lines := [shown for variable in forms.params for shown in _diagonal_block(forms, variable, estimator)]:
         has_blocks = any(isinstance(shown.terms[0], Covariance) for shown in lines)
         sense = "One matrix exceeds another if the difference is positive semidefinite. " if has_blocks else ""
+        lead: Prose = ("So" if has_blocks and len(forms.params) == 1 else "On the diagonal,",)
         if any(variable.space.definite for variable in forms.params):
-            sense += (
-                "The inverse of a Kronecker product is the product of the inverses. For the entry (j, k) of a "
-                "symmetric matrix, the combination has a half at (j, k) and a half at (k, j). "
+            lead = say(
+                "A Kronecker product is inverted factor by factor. To pick out the entry (j, k) of a symmetric matrix, "
+                "let {} have a half at (j, k) and a half at (k, j), or a one if j = k. The quadratic form is then the "
+                "average of the inverse's entries that pair (j, k) with itself and with (k, j). So",
+                sp.MatrixSymbol(forms.write.names.kept("combination", "u", "c", "v"), _inverse(forms).rows, 1),
             )
-        lead = "So" if has_blocks and len(forms.params) == 1 else "On the diagonal,"
-        steps.append(result_step(BOUND, "bound", sense + lead, lines))
-    words = "For a function of the parameters, the bound is the quadratic form of its gradient in that inverse."
-    steps.append(Step(BOUND, "of a function", (words,)))
+        steps.append(result_step(BOUND, "bound", say("{}{}", sense, lead), lines))
+    grad = sp.MatrixSymbol(forms.write.names.kept("gradient", "G", "H"), _inverse(forms).rows, 1)
+    of_function = say(
+        "For a function of the parameters with the gradient {}, the bound is {}.",
+        grad,
+        _form(grad.T, _inverse(forms), grad),
+    )
+    steps.append(Step(BOUND, "of a function", of_function))
     if len(lines) < len(forms.params):
         words = f"The {'rest of the ' if lines else ''}matrix is inverted numerically."
         steps.append(Step(BOUND, "numerical inverse", (words,), detail=Detail.BRIEF))

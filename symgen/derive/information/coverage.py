@@ -108,14 +108,12 @@ class Coverage:
             drawn = np.where(coverages < self._level - 0.17, np.nan, coverages)
             series.append(Series("line", METHODS[method], places.tolist(), drawn.tolist()))
         reason = say(
-            "The total of the sample is sufficient, and its distribution is the convolution of {} copies of the "
-            "model. So the "
-            "true coverage is a finite sum: add the probabilities of the totals whose interval holds {}. The "
-            "likelihood interval keeps the values where twice the fall in the log-likelihood is below the chi-square "
-            "point with one degree of freedom, as Wilks' theorem suggests. The exact one keeps those at which "
-            "neither tail of the total's distribution, from the "
-            "observed total on, has less than half the allowed error. The table gives the least coverage over the "
-            "true values, and its average. "
+            "Each interval depends on the sample only through its total, whose distribution is that of a sum of {} "
+            "observations. So the true coverage is a finite sum: add the probabilities of the totals whose interval "
+            "holds {}. The likelihood interval keeps the values where twice the fall in the log-likelihood is below "
+            "the chi-square point with one degree of freedom. The exact one keeps those under which a total at least "
+            "the observed one, and a total at most that, each have at least half the allowed error as their "
+            "probability. The table gives the least coverage over the true values, and its average. "
             f"At a nominal {100 * self._level:g}%:",
             write.n,
             theta,

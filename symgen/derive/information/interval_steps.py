@@ -72,7 +72,8 @@ class Intervals:
     def _exactly(self) -> Prose:
         n, gamma = self._write.n, self._distributions.gamma
         sizes = line(n, ">", self._forms.mean(gamma.lost / gamma.each)) if gamma and gamma.lost != 0 else n
-        return say("With probability exactly {}, at every {},", 1 - self._alpha, sizes)
+        alone = " for each entry taken alone," if any(variable.shape for variable in self._forms.params) else ""
+        return say("With probability exactly {}, at every {},{}", 1 - self._alpha, sizes, alone)
 
     def _solving(self, target: sp.Expr) -> Prose:
         return say("Solve for {}. {}", self._forms.mean(target), self._exactly())
@@ -110,8 +111,9 @@ class Intervals:
         parts = outermost(self._forms.information.scores[variable], (sp.Function, sp.Pow))
         normal = [part for part in parts if holds(part, data)] or data
         return say(
-            "The estimate is a linear combination of {}, which are normal and independent across observations. So "
+            "The estimate {} is a linear combination of {}, which are normal and independent across observations. So "
             "it is exactly normal, at every {}. Standardised by its mean and variance,",
+            self._forms.entry(variable, self._hats),
             say("the {}", listing([write.row(part) for part in normal])) if not normal[1:] else "the scores",
             write.n,
         )
@@ -245,7 +247,9 @@ class Intervals:
         pivot = self._error(first) / (named | short)[first]
         inside = _between(-self._z, pivot, self._z)
         solving = say(
-            "Solving for the parameter gives Wald's interval. With a probability that tends to {},", 1 - self._alpha
+            "Solving for the parameter gives Wald's interval. {} a probability that tends to {},",
+            "Each of these, taken alone, holds with" if lines[1:] or first.shape else "With",
+            1 - self._alpha,
         )
         return [
             Step(APPROXIMATE, "wald pivot", reason, (line(inside, "to", 1 - self._alpha),)),

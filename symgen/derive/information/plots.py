@@ -29,10 +29,13 @@ MAX_ENTRIES = 4
 MAX_POINTS = 400
 
 _MEANINGS = {
-    "Likelihood": "By Wilks' theorem, the likelihood interval keeps the values at which twice the log-likelihood's "
-    "fall from its maximum is below the chi-square point for that level, with one degree of freedom.",
+    "Likelihood": "At the true value and in large samples, twice the log-likelihood's fall from its maximum is about "
+    "chi-square with one degree of freedom (Wilks' theorem). The likelihood interval keeps the values at which it is "
+    "below that distribution's point for the level.",
     "Wald": "Wald's interval treats the estimate as normal.",
-    "Exact": "The exact one inverts the sampling distribution itself, and has at least its level at every sample size.",
+    "Exact": "The exact one keeps the values under which a statistic at least as high as the sample's, and one at "
+    "least as low, each have at least half the allowed error as their probability. So it misses the true value "
+    "with at most the allowed error, at every sample size.",
 }
 
 

@@ -55,8 +55,13 @@ def score_steps(forms: Forms) -> list[Step]:
         if information.jumps
         else (", away from the kinks" if information.kinks else "")
     )
+    has_ends = any(not (v.space.circular or v.space.low_open and v.space.high_open) for v in forms.params)
+    inside = "From here on, take each parameter strictly inside its range. " if has_ends and information.regular else ""
     opening = Step(
-        SCORE, "logarithm", ("For one observation,",), (line(log_f, "=", _in_cases(forms, information.log_density)),)
+        SCORE,
+        "logarithm",
+        (f"{inside}For one observation,",),
+        (line(log_f, "=", _in_cases(forms, information.log_density)),),
     )
     reason = f"The score is its {'gradient' if len(lines) > 1 or forms.params[0].shape else 'derivative'}{where}:"
     steps = [Step(SCORE, "score", (reason,), tuple(lines))]
@@ -99,7 +104,8 @@ def information_steps(forms: Forms) -> list[Step]:
         within = " along the changes that keep the constraint" if write.model.constraints else ""
         words += (
             f". The {whole} to one, and differentiating that shows that the score has mean zero{within}. "
-            "Differentiating again shows that the information is also minus the expected "
+            "The derivative of the density is itself times the score, so differentiating again shows that the "
+            "information is also minus the expected "
             + ("second derivative:" if alone else "matrix of second derivatives:")
         )
     else:
@@ -109,7 +115,7 @@ def information_steps(forms: Forms) -> list[Step]:
     detail = Detail.BRIEF if only else Detail.NORMAL
     if matrices := _layout(forms) + (_along_matrices(forms) if information.by_curvature else []):
         steps += [Step(INFORMATION, "definition", (words[:-1] + ".",)), *matrices]
-        words = "So the blocks are" if lines[1:] else "So"
+        words = "Each trace is the quadratic form of a Kronecker product. So the blocks are" if lines[1:] else "So"
     steps.append(
         Step(INFORMATION, "information", (words,), tuple(lines), boxed=only and information.regular, detail=detail)
     )
@@ -131,13 +137,16 @@ def _layout(forms: Forms) -> list[Step]:
         return []
     a, b, h = (sp.MatrixSymbol(forms.write.names.kept(("any matrix", own), *own), 2, 2) for own in ("AP", "FR", "MN"))
     words = say(
-        "A matrix parameter is read line by line as one long vector. Its block is a Kronecker product {}, which "
+        "A matrix parameter is read line by line as one long vector. For any matrices, the Kronecker product {} "
         "pairs the parameter's entries (j, k) and (l, m) with entry (j, l) of {} times entry (k, m) of {}. So the "
         "quadratic form of that product in the entries of a matrix {} is {}.",
         sp.KroneckerProduct(a, b), a, b, h, sp.Trace(sp.MatMul(h.T, a, h, b.T)),
     )  # fmt: skip
     symmetric = (
-        " Only symmetric changes of a symmetric matrix count." if any(v.space.definite for v in forms.params) else ""
+        " Only symmetric changes of a symmetric matrix count. So for its block we may use any matrix with the right "
+        "quadratic form in those changes, though it is not the expected outer product entry by entry."
+        if any(v.space.definite for v in forms.params)
+        else ""
     )
     return [Step(INFORMATION, "layout", say("{}{}", words, symmetric))]
 

@@ -8,7 +8,7 @@ import numpy as np
 from symgen.derive.likelihood.plots import FIT, fit_plots
 from symgen.derive.likelihood.survival import kaplan_meier, survival_plot
 from symgen.derive.substitution import Substitution, boxed_lines, hat_values, sample_values
-from symgen.derive.tables import entry_rows, sample_facts
+from symgen.derive.tables import CRITERIA, entry_rows, sample_facts
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Step, as_number
 from symgen.record.writer import Writer
@@ -47,7 +47,7 @@ def fitted_blocks(
     table = Table(FIT, tuple((title,) for title in ("Quantity", *columns)), tuple(rows))
     label = str(getattr(own.data, "name", None) or model.data[0].name)
     facts = sample_facts(write, fit.n, sample.constants, weighted=weights is not None)
-    remarks = [Step(FIT, "data", (" ".join(fit.remarks),))] if fit.remarks else []
+    remarks = [Step(FIT, "data", (" ".join([CRITERIA, *fit.remarks]),))]
     if not kernels.observation:
         plots = fit_plots(model, fit, sample, label)
     elif not kernels.underlying().given and (

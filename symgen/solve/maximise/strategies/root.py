@@ -22,14 +22,15 @@ _HOW = {
     "monotone": "",
     "quadratic": "the one admissible root",
     "circular": "the root at which it falls through zero",
-    "lambert": "by Lambert's W function",
+    "lambert": "Lambert's W(z) is a root w of w exp(w) = z",
 }
 _WHY = {
     "monotone": "That falls as {} grows",
     "through": "That changes sign once as {} grows, from positive to negative",
     "quadratic": "That is a quadratic, positive at the lower end of the range of {} and negative at the upper",
     "circular": "That is a sinusoid in {}, with one downward crossing on the circle",
-    "lambert": "That starts positive and bends one way only, with a single root in {}",
+    "lambert": "That is curved one way only, and is zero at one end of the range of {}. It changes sign once, "
+    "from positive to negative",
 }
 MAX_DIFFERENTIATED = 40
 MAX_NAMED_FACTOR = 14
