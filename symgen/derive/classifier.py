@@ -139,6 +139,7 @@ class Decision(ClassDerivation):
         example = WorkedExample(self._writer, self.compile().with_params(values=at, **decisions))
         is_stated, worked = options.get("data") is None, example.blocks(options.pop("classify", None))
         general = [block for block in super()._blocks(options) if not (is_stated and block.section == ESTIMATES)]
+        general = [block for block in general if not (is_stated and getattr(block, "rule", "") == "ends")]
         return general + [in_short(block) if isinstance(block, Step) else block for block in worked]
 
     def _with_data(

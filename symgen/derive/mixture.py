@@ -130,7 +130,10 @@ def _likelihoods(em: EmSteps) -> list[Step]:
         Step(
             LIKELIHOODS,
             "complete data",
-            ("If the labels were seen, the complete-data likelihood would split into one problem for each component:",),
+            (
+                "If the labels were seen, each observation would meet only its own component, in the "
+                "complete-data likelihood:",
+            ),
             known,
             detail=Detail.BRIEF,
         ),

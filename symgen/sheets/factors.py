@@ -181,6 +181,7 @@ def gather_powers(term: SignedTerm, size: str) -> None:
             means = [(-exponent, size), (exponent, f"1/{size}")]
             partners = [p for p in term.powers if (p.exponent, _small_name(p.base)) in means]
         elif base == sp.pi:
+            _match_exponents(term, exponent)
             partners = [p for p in term.powers if p.exponent == exponent and p.base.is_Rational and p.base > 0]
         else:
             continue
@@ -189,6 +190,15 @@ def gather_powers(term: SignedTerm, size: str) -> None:
             for power in (*partners, Power(base, exponent)):
                 term.powers.remove(power)
             term.powers.append(Power(product_of([*inside, Power(base, sp.S.One)]), exponent))
+
+
+def _match_exponents(term: SignedTerm, exponent: sp.Expr) -> None:
+    """2^(3a) 5^(2a) as 200^a."""
+    whole = [p for p in term.powers if p.base.is_Integer and p.base > 0 and not p.exponent.is_number]
+    multiples = {p: k for p in whole if (k := sp.cancel(p.exponent / exponent)).is_Integer and 0 < k < 12}
+    if multiples:
+        term.powers = [power for power in term.powers if power not in multiples]
+        term.powers.append(Power(sp.Mul(*(p.base**k for p, k in multiples.items())), exponent))
 
 
 def _small_name(expr: sp.Expr) -> str:

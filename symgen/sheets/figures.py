@@ -22,6 +22,8 @@ NEUTRAL = "#4d4d4d"
 BAR_COLOURS = ("#c3d0de", "#ecc5b3", "#bcdcc8")
 # Without dates, the same plot is the same file.
 METADATA = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
+DASHES = ("-", (0, (6, 2)), "-.", ":")
+"""A photocopy loses the colours."""
 
 
 def _colour(number: int) -> str:
@@ -128,6 +130,9 @@ def _draw_plot(figure: Any, plot: Plot) -> None:
     for place, series in enumerate(plot.series):
         nth = sum((earlier.kind == "bars") == (series.kind == "bars") for earlier in plot.series[:place])
         handles.append(_draw_series(axes, series, nth if series.colour is None else series.colour))
+    curves = [handle for handle, own in zip(handles, plot.series, strict=True) if own.kind == "line" and own.label]
+    for curve, dashes in zip(curves, DASHES if len(curves) <= len(DASHES) else (), strict=False):
+        curve.set_linestyle(dashes)
     labels = [axes.set_xlabel(shown(plot.x_label)), axes.set_ylabel(shown(plot.y_label))]
     for side in ("x", "y"):
         if not plot.fields and all(value % 1 == 0 for series in plot.series for value in getattr(series, side)):

@@ -23,6 +23,8 @@ class Name:
     sup: Node | None = None
     is_differential: bool = False
     is_tagged_mle: bool = False
+    outer: Node | None = None
+    """A second superscript, outside brackets."""
 
     def node(self, indices: Sequence[Node] = ()) -> Node:
         subs = [*self.subs, *indices, *([Glyph("MLE", "name")] if self.is_tagged_mle else [])]
@@ -30,6 +32,7 @@ class Name:
         run_together &= self.head != _word("chi")  # Its degrees of freedom, and then a tail.
         sub = (row(*subs) if run_together else joined(subs)) if subs else None
         body = Scripts(self.head, sub, self.sup) if sub or self.sup else self.head
+        body = Scripts(Fence(body), sup=self.outer) if self.outer else body
         return row(DIFFERENTIAL, body) if self.is_differential else body
 
 
@@ -57,7 +60,7 @@ class DisplayNames:
         if decoration.mark in ("old", "new"):
             later = (PLUS, ONE) if decoration.mark == "new" else ()
             count = Fence(row(_parse(self.vocabulary.iteration, False).node(), *later))
-            return replace(plain, sup=row(plain.sup, count) if plain.sup else count)
+            return replace(plain, outer=count) if plain.sup else replace(plain, sup=count)
         if decoration.mark == "hat0":
             plain = replace(plain, subs=(*plain.subs, _word("0", False)))
         if decoration.mark != "bar" and not self._hats:

@@ -75,6 +75,8 @@ class Notation:
             case written.Call():
                 groups = [joined(map(self.layout, group)) for group in expr.args[1:] if len(group)]
                 head = self.layout(expr.args[0])
+                is_word = isinstance(head, Glyph) and head.style == "words" and head.text.isalpha()
+                head = Glyph(head.text, "operator") if is_word and groups else head  # type: ignore[union-attr]
                 return call(head, joined(groups, tree.SEMICOLON)) if groups else head
             case written.Differential():
                 return call(Glyph("d", "operator"), self.layout(expr.args[0]))

@@ -10,6 +10,7 @@ from symgen.sheets.factors import Power, SignedTerm, addends, common_denominator
 from symgen.sheets.names import DisplayNames
 
 SYMBOLS = (sp.Symbol, sp.Indexed, Ordered, Iterate)
+_LONGEST_CONSTANT = 16
 ODD = (sp.sin, sp.tan, sp.sinh, sp.tanh, sp.sign)
 
 
@@ -154,28 +155,33 @@ def _by_falling_degree(parts: list[sp.Expr], names: DisplayNames) -> list[sp.Exp
 
 
 def _gather_constant_logs(parts: list[sp.Expr]) -> list[sp.Expr]:
-    """c log 2 + c log pi is c log(2 pi)."""
-    groups: dict[tuple[Any, ...], list[tuple[sp.Expr, bool, sp.Expr]]] = {}
+    """c log 2 + c log pi is c log(2 pi), and 3c log 2 + c log pi is c log(8 pi)."""
+    groups: dict[tuple[Any, ...], list[tuple[sp.Expr, sp.Rational, sp.Expr]]] = {}
     kept = []
+    beside_pi = {tuple(_split_log(term)[1]) for term in map(split, parts) if _split_log(term)[0] == sp.pi}
     for part in parts:
-        term = split(part)
-        logs = [p for p in term.powers if isinstance(p.base, sp.log) and p.base.is_number and p.exponent == 1]
-        if len(logs) == 1 and logs[0].base.args[0].is_positive and not term.matrices:
-            term.powers.remove(logs[0])
-            key = (term.coefficient, *term.powers)
-            groups.setdefault(key, []).append((part, term.negative, logs[0].base.args[0]))
-        else:
+        value, others = _split_log(term := split(part))
+        if value is None:
             kept.append(part)
-    for (coefficient, *powers), members in groups.items():
-        negative = all(is_negative for _, is_negative, _ in members)
-        inside = sp.Mul(*(value if sign == negative else 1 / value for _, sign, value in members))
-        factors = (
-            -coefficient if negative else coefficient,
-            product_of(powers),
-            sp.log(inside, evaluate=False),
-        )
-        kept.append(members[0][0] if len(members) == 1 else sp.Mul(*factors, evaluate=False))
+            continue
+        key = (None if tuple(others) in beside_pi else term.coefficient, *others)
+        groups.setdefault(key, []).append((part, -term.coefficient if term.negative else term.coefficient, value))
+    for (_, *powers), logs in groups.items():
+        unit = sp.gcd([abs(weight) for _, weight, _ in logs]) * (-1 if all(weight < 0 for _, weight, _ in logs) else 1)
+        inside = sp.Mul(*(value ** (weight / unit) for _, weight, value in logs))
+        if logs[1:] and len(str(inside)) <= _LONGEST_CONSTANT:
+            kept.append(sp.Mul(unit, product_of(powers), sp.log(inside, evaluate=False), evaluate=False))
+        else:
+            kept += [part for part, _, _ in logs]
     return kept
+
+
+def _split_log(term: SignedTerm) -> tuple[sp.Expr | None, list[Power]]:
+    """The positive number whose logarithm is a factor, if one is, and the other factors."""
+    logs = [p for p in term.powers if isinstance(p.base, sp.log) and p.base.is_number and p.exponent == 1]
+    if len(logs) != 1 or not logs[0].base.args[0].is_positive or term.matrices:
+        return None, term.powers
+    return logs[0].base.args[0], [power for power in term.powers if power != logs[0]]
 
 
 def _factor_class(power: Power, names: DisplayNames) -> int:

@@ -166,3 +166,17 @@ def test_a_success_rate_by_group_is_a_ratio_of_two_sums():
     density = rates[x] ** y * (1 - rates[x]) ** (1 - y)
     family = sg.Family(density, data={y: sg.Binary}, given={x: sg.Categories(d)}, params={rates: sg.UnitInterval})
     assert sg.mle(family).estimates["p"].count(sp.Sum) == 2
+
+
+def test_a_condition_that_fails_for_one_observation_is_stated():
+    assert "This needs aₙ > 1" in sg.posterior(sg.catalog.exponential, "jeffreys").text()
+
+
+def test_the_error_of_two_mirrored_classes_is_one_tail():
+    assert "1/2 − (1/π) arctan(h/γ)" in sg.classifier(sg.catalog.cauchy, shared=["gamma"]).text()
+
+
+def test_the_region_of_a_test_on_an_end_of_the_support():
+    assert "x₍ₙ₎ < α^(1/n) θ₀" in sg.likelihood_ratio(sg.catalog.uniform_scale, null={"theta": "theta0"}).text()
+    shifted = sg.likelihood_ratio(sg.catalog.shifted_exponential.fix(lambda_=1), null={"theta": 0})
+    assert "x₍₁₎ > −(1/n) log α" in shifted.text()

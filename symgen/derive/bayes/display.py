@@ -130,9 +130,11 @@ def condition_steps(results: PosteriorResults, section: str, words: str, margins
             continue
         gaps = (multiplied_out(value - other.value) for other in kept if not is_matrix(other.value))
         # A sample has at least one observation.
-        least = results.inference.spelt_out(value)
-        least = multiplied_out(least if least.has(Avg) else least.xreplace({n: 1 + sp.Dummy(nonnegative=True)}))
-        is_certain = least.is_positive or signs.strictly(least) or (not strict and signs.of(factored(least)) == 1)
+        whole, sizes = results.inference.spelt_out(value), (sp.S.One, 1 + sp.Dummy(positive=True))
+        is_certain = all(
+            own.is_positive or signs.strictly(own) or (not strict and (own == 0 or signs.of(factored(own)) == 1))
+            for own in map(multiplied_out, [whole] if whole.has(Avg) else [whole.xreplace({n: at}) for at in sizes])
+        )
         if not (value.is_number or is_certain or any(gap.is_number and gap > 0 for gap in gaps)):
             lines.append(inequality(write, value, strict))
     needs = tuple(dict.fromkeys(lines))

@@ -122,7 +122,7 @@ class PosteriorBlocks:
             Series("bars", "prior", (places - 0.2).tolist(), prior.tolist(), 0, width=0.4),
             Series("bars", "posterior", (places + 0.2).tolist(), posterior.tolist(), 1, width=0.4),
         )
-        caption, axis = say("What the data make of the prior for {}.", name), axis_name(self._write, variable.name)
+        caption, axis = say("The prior and the posterior of {}.", name), axis_name(self._write, variable.name)
         return [
             table,
             Step(FIT, "summary", words),
@@ -178,7 +178,7 @@ class PosteriorBlocks:
         with suppress(SymgenError):
             curves["prior"] = np.exp(log_priors - (posterior.log_integral - posterior.log_evidence))
         series = tuple(Series("line", name, points.tolist(), densities.tolist()) for name, densities in curves.items())
-        caption = say("What the data make of the prior for {}.", self._write.plain(variable.symbol))
+        caption = say("The prior and the posterior of {}.", self._write.plain(variable.symbol))
         return Plot(FIT, caption, axis_name(self._write, variable.name), "density", series)
 
     def _points(self) -> np.ndarray:

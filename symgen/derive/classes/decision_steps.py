@@ -7,11 +7,12 @@ import sympy as sp
 from symgen.algebra.expansion import expand, paired
 from symgen.algebra.indexed import Across, free_indices, looked_up
 from symgen.algebra.matrices import is_matrix
-from symgen.algebra.nodes import holds, size
+from symgen.algebra.nodes import size
 from symgen.algebra.tidy import factored
 from symgen.derive.classes.boundary import LABELS, Boundary
 from symgen.derive.classes.error_steps import error_steps
 from symgen.derive.classes.estimation_steps import own_steps, proportion_steps, shared_steps
+from symgen.derive.classes.mirror import midpoint_steps
 from symgen.derive.classes.notation import ClassNotation
 from symgen.record.steps import Detail, Evidence, Line, Prose, Step, line, listing, result_step, say, working_step
 from symgen.record.written import (
@@ -185,24 +186,6 @@ class DecisionSteps:
             Step(BOUNDARY, "equal priors", ("Its last term vanishes when the classes are equally probable.",)),
         ]
 
-    def _midpoint(self) -> list[Step]:
-        """Where the classes differ only in the centre of a symmetric density."""
-        boundary, model, own = self.boundary, self.classes.model, self.classes.own_parameters
-        if (
-            len(own) != 1
-            or len(model.columns) != 1
-            or any(v.shape for v in model.variables)
-            or self.classes.supports_differ
-        ):
-            return []
-        x, middle = model.data[0].symbol, sp.Add(*(boundary.of_member(own[0], label) for label in LABELS)) / 2
-        shifted = model.log_density.xreplace({x: own[0] + (u := sp.Dummy(real=True))})
-        if holds(shifted, own) or shifted.xreplace({u: -u}) != shifted:
-            return []
-        words = "The densities are mirror images about the midpoint. So with equally probable classes, {} at"
-        shown = line(self.write.plain(x), "=", self.write.plain(sp.together(middle)))
-        return [Step(BOUNDARY, "midpoint", say(words, line(self.score(), "=", 0)), (shown,), evidence=Evidence.PROVED)]
-
     def _boundary(self) -> list[Step]:
         boundary, write = self.boundary, self.write
         supports = boundary.log_inside(1) - boundary.log_inside(2)
@@ -240,7 +223,7 @@ class DecisionSteps:
                 detail=Detail.BRIEF,
             ),
             Step(BOUNDARY, "kind", self._kind(), evidence=Evidence.PROVED, detail=Detail.BRIEF),
-            *(self._threshold() or self._midpoint()),
+            *(self._threshold() or midpoint_steps(boundary, BOUNDARY, self.score())),
             Step(
                 BOUNDARY,
                 "logistic",

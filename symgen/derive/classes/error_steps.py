@@ -4,6 +4,7 @@ import sympy as sp
 
 from symgen.algebra.tails import Phi
 from symgen.derive.classes.boundary import LABELS, Boundary
+from symgen.derive.classes.mirror import tail_steps
 from symgen.derive.classes.notation import ClassNotation
 from symgen.derive.information.bound_steps import normal_distribution
 from symgen.record.steps import Evidence, Step, line, listing, say
@@ -32,23 +33,12 @@ def error_steps(notation: ClassNotation, boundary: Boundary, omega: sp.IndexedBa
     )
     steps = [Step(ERROR, "bayes error", words, (general,), evidence=Evidence.PROVED)]
     if (distance := boundary.distance) is None:
+        by_class = sp.Sum(notation.pi[k] * Probability(Given(Words("error"), omega[k])), notation.each)
+        words = ("Equivalently, weight each class's chance of a wrong choice by its proportion:",)
         return [
             *steps,
-            Step(
-                ERROR,
-                "numerical",
-                ("Equivalently, weight each class's chance of a wrong choice by its proportion:",),
-                (
-                    line(
-                        error,
-                        "=",
-                        sp.Sum(
-                            notation.pi[k] * Probability(Given(Words("error"), omega[k])),
-                            notation.each,
-                        ),
-                    ),
-                ),
-            ),
+            Step(ERROR, "by class", words, (line(error, "=", by_class),)),
+            *tail_steps(boundary, ERROR, error),
         ]
     delta, odds = sp.Symbol(write.names.fresh("Delta", "D")), sp.Symbol(write.names.fresh("t", "s", "tau"))
     first, second = boundary.proportions

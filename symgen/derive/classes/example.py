@@ -25,7 +25,7 @@ from symgen.derive.classes.regions import DecisionRegion, between, mass_between,
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
 from symgen.record.writer import in_full
-from symgen.record.written import Bracketed, Evaluated, InOrder, Named, Probability, Words
+from symgen.record.written import Bracketed, Call, Evaluated, Given, InOrder, Named, Probability, Words
 from symgen.runtime.errors import require
 from symgen.solve.integrate.expectation.distribution import density_of
 from symgen.verify.claims import fault
@@ -110,7 +110,15 @@ class WorkedExample:
             priors.append(line(self._steps.cost.label, "=", sp.ImmutableMatrix(self._loss)))
         if any(np.ndim(value) for value in self._stated.values()):
             return Step(EXAMPLE, "stated", say("Take {}, with", listing(priors)), tuple(facts), detail=Detail.BRIEF)
-        return Step(EXAMPLE, "stated", say("Take {}.", listing(facts + priors)), detail=Detail.BRIEF)
+        words = say("Take {}.", listing(facts + priors))
+        if not self._is_on_line or self._model.density is None:
+            return Step(EXAMPLE, "stated", words, detail=Detail.BRIEF)
+        x, omega = self._write.plain(self._x), self._steps.omega
+        calls = (Call(self._write.f, sp.Tuple(Given(x, omega[label])), sp.Tuple()) for label in LABELS)
+        each = tuple(
+            line(call, "=", self._write.plain(self._of_class(self._model.density, k))) for k, call in enumerate(calls)
+        )
+        return Step(EXAMPLE, "stated", (*words, " Then, on each class's support,"), each, detail=Detail.BRIEF)
 
     def _discriminant(self) -> list[Step]:
         boundary, write = self._boundary, self._write

@@ -180,7 +180,7 @@ class CensoredEm(PartlyObservedEm):
                     "conditional",
                     (
                         *how,
-                        " Integrating, with an antiderivative that differentiating confirms,",
+                        " Integrating,",
                     ),
                     working,
                 )

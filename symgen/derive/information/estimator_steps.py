@@ -41,7 +41,7 @@ def estimate_steps(forms: Forms, solved: Sequence[Step]) -> list[Step]:
     if not results:
         return []
     write, section = forms.write, ESTIMATES if forms.params[1:] else ESTIMATES[:-1]
-    words = "The log-likelihood adds up {} over the sample, so its derivatives add up the scores:"
+    words = "The log-likelihood adds up {} over the sample:"
     total = replace(next(step for step in solved if step.rule == "logarithm"), reason=say(words, sp.log(write.f)))
     why = [step for step in solved if step.section == MAXIMUM and not forms.params[1:]]
     counts = [step for step in solved if step.rule in ("extremes", "counts")]

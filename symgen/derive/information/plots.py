@@ -121,7 +121,7 @@ class UncertaintyBlocks:
         sample = read(kernels, self._data, weights, self.values, categories=self._arguments["categories"])
         values = sample_values(write, sample) | hat_values(write, fit.params) | {write.n.name: fit.n}
         numbers = Substitution(write, values | usual_points(write, normal, round(1 - self.level, 12)))
-        steps = numbers.steps(UNCERTAINTY, f"So at a nominal {100 * self.level:g}%,", intervals)
+        steps = numbers.steps(UNCERTAINTY, f"So for a confidence level of {100 * self.level:g}%,", intervals)
         done = [own.terms[0] for step in steps for own in step.lines]
         return steps + self._wald(fit, [v for v in write.model.params if write.plain(v.symbol) not in done])
 

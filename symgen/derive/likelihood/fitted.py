@@ -8,7 +8,7 @@ import numpy as np
 from symgen.derive.likelihood.plots import FIT, fit_plots
 from symgen.derive.likelihood.survival import kaplan_meier, survival_plot
 from symgen.derive.substitution import Substitution, boxed_lines, hat_values, sample_values
-from symgen.derive.tables import CRITERIA, entry_rows, sample_facts
+from symgen.derive.tables import CRITERIA, entry_rows, observations, sample_facts
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Step, as_number
 from symgen.record.writer import Writer
@@ -56,7 +56,8 @@ def fitted_blocks(
         plots = [survival_plot(FIT, curve, {"fit": fit.distribution()}, label)]
     else:
         plots = []
-    numbers = Substitution(write, sample_values(write, sample) | hat_values(write, fit.params))
+    facts += observations(write, on_sample := sample_values(write, sample))
+    numbers = Substitution(write, on_sample | hat_values(write, fit.params))
     estimates = [own for own in boxed_lines(steps, "result") if "_hat" in str(own.terms[0])]
     return [*numbers.opening(FIT, facts, estimates), table, *remarks, *plots]
 

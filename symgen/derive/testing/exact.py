@@ -1,15 +1,18 @@
 """Where the likelihood ratio is a function of a pivot, the test has its level exactly at every n."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 import sympy as sp
 from scipy import special
 
 from symgen.algebra.calculus import derivative
-from symgen.algebra.nodes import holds, varies
+from symgen.algebra.integrals.euler import W
+from symgen.algebra.nodes import Greatest, holds, varies
+from symgen.algebra.roots import invert
 from symgen.algebra.tails import Phi
 from symgen.derive.information.bound_steps import normal_distribution
 from symgen.derive.information.distribution_steps import ChiSquare
@@ -79,12 +82,7 @@ class ExactTests:
             return self._two_scales(*pair)
         (variable, *others), scores = found.model.params, found.information.scores
         if is_fixed and not others and found.extreme(variable) and not varies(scores[variable]):
-            words = (
-                "Under the null hypothesis, the ratio is the probability that a new sample would have an "
-                "estimate further from the null value than this one has. By the probability integral transform, "
-                "the ratio is uniform on (0, 1), so minus twice its logarithm is exponential with mean 2."
-            )
-            return self._chi_square(sp.Integer(2), words)
+            return self._of_extreme(found.extreme(variable))
         return None
 
     @property
@@ -193,6 +191,32 @@ class ExactTests:
 
         steps = self._rule(opening, self._ratio, ">", self._point("chi", freedom, self._alpha))
         return ExactTest(steps, self._ratio, distribution, outcome)
+
+    def _of_extreme(self, extreme: Any) -> ExactTest:
+        forms, write, signs, at_null = self._forms, self._write, self._found.model.signs, self._statistics.null
+        t, level = sp.Symbol(write.names.kept("tilt", "t", "u", "c"), real=True), sp.Dummy(positive=True)
+        statistic, is_top = forms.mean(extreme.statistic), isinstance(extreme.statistic, Greatest)
+        chance = extreme.level.xreplace({W: extreme.form.variable.xreplace({extreme.statistic.body: t})}).xreplace(
+            at_null
+        )
+        event = (sp.Le if is_top else sp.Ge)(statistic, write.plain(t), evaluate=False)
+        opening = say(
+            "The {} observation is at {} {} exactly when all are. So under the null hypothesis, within the support,",
+            *(("largest", "most") if is_top else ("smallest", "least")), write.plain(t),
+        )  # fmt: skip
+        first = Step(EXACT, "extreme", opening, (line(Probability(event), "=", forms.mean(chance)),))
+        test = self._chi_square(
+            sp.Integer(2),
+            "The ratio is that same function, taken at the observed extreme. A continuous variable put into its own "
+            "distribution or survival function is uniform on (0, 1), and minus twice the logarithm of that is "
+            "exponential with mean 2.",
+        )
+        cut = extreme.form.branches[0].point.xreplace({W: invert(extreme.level, level, W, signs)}).xreplace(at_null)
+        region = line(statistic, "<" if is_top else ">", forms.mean(cut).xreplace({write.plain(level): self._alpha}))
+        words = say(
+            "That is when the ratio is below {}: when the null hypothesis rules out an observation, or", self._alpha
+        )
+        return replace(test, steps=[first, *test.steps, Step(EXACT, "region", words, (region,), detail=Detail.BRIEF)])
 
     def _growth(self, found: NestedFits) -> float:
         """Of the fitted scale under the null hypothesis, times the residual degrees of freedom."""
@@ -316,8 +340,8 @@ class ExactTests:
         ]
         words = "Each sample has a chi-square pivot of its own, and the two are independent:"
         opening = (
-            "Divide each by its degrees of freedom, and take the ratio. Under the null hypothesis the unknown scale "
-            "cancels, and the likelihood ratio depends on the data only through what is left:",
+            "Divide each pivot by its degrees of freedom, and take the ratio. Under the null hypothesis the unknown "
+            "scale cancels. Dividing that weighted mean by either estimate leaves a function of the same ratio, so",
         )
         name, step = self._define("FRV", above / below, value, ratio, opening)
         base = sp.IndexedBase(name.name)
@@ -347,7 +371,15 @@ class ExactTests:
             lower, upper = special.fdtr(*at), special.fdtrc(*at)
             return Outcome(float(at[-1]), float(upper if tail > 0 else lower if tail else 2 * min(lower, upper)))
 
-        return ExactTest([Step(EXACT, "pivots", (words,), tuple(pivots)), step, *rule], name, distribution, outcome)
+        content, whole = sp.Add(*multiples).primitive()
+        mean = Ratio(InOrder(*(m / content * scale for m, scale in zip(multiples, fitted, strict=True))), whole)
+        pooled = line(self._forms.mean(self._statistics.at_null(first.scale), hats), "=", mean)
+        pooling = working_step(
+            EXACT, "pooled", "The estimate under the null hypothesis is a weighted mean of the two:", [pooled]
+        )
+        return ExactTest(
+            [Step(EXACT, "pivots", (words,), tuple(pivots)), pooling, step, *rule], name, distribution, outcome
+        )
 
     def _scale(self) -> ExactTest:
         gamma, forms, alpha = self._found.gamma, self._forms, self._alpha

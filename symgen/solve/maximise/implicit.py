@@ -150,7 +150,7 @@ def _solution(problem: Problem, equations: dict[sp.Expr, Sides], stationary: lis
             write.ell,
         )
     reason += say(
-        "Set the {}{} in {} to zero{}. This gives no formula, so {} solved numerically.",
+        "Set the {}{} in {} to zero{}. Here {} solved numerically.",
         "derivatives" if several else "derivative",
         " of the Lagrangian" if problem.constraints else "",
         listing([write.plain(parameter) for parameter in equations]),
