@@ -10,6 +10,7 @@ from symgen.runtime.classes.chains import (
     LEAST_TRANSITION,
     Smoothed,
     followed,
+    forward,
     forward_backward,
     smoothed_plainly,
     viterbi,
@@ -31,13 +32,13 @@ _PILOT_WINDOWS = 30
 
 
 def _starts_of(lengths: np.ndarray) -> np.ndarray:
-    starts = np.zeros(lengths.sum(), bool)
-    starts[(np.cumsum(lengths) - lengths)] = True
+    starts = np.zeros((ends := lengths.cumsum())[-1], bool)
+    starts[ends - lengths] = True
     return starts
 
 
 def _with_initial(emissions: np.ndarray, initial: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    emissions[:, np.flatnonzero(starts)] += np.log(initial)[:, None]
+    emissions[:, starts.nonzero()[0]] += np.log(initial)[:, None]
     return emissions
 
 
@@ -65,9 +66,9 @@ class HiddenMarkovFit(LatentFit):
     @np.errstate(all="ignore")
     def predict(self, data: Any, /, *, lengths: Any = None, values: Any = None, **given: Any) -> np.ndarray:  # type: ignore[override]
         """The most probable path of states."""
-        chain = self._chain(self.read(data, values, given), lengths)
-        if (path := viterbi(*chain)) is None:
-            _if_possible(forward_backward(*chain))
+        sample = self.read(data, values, given)
+        if (path := viterbi(*self._chain(sample, lengths))) is None:
+            _if_possible(forward_backward(*self._chain(sample, lengths)))
         return np.asarray(path)
 
     @np.errstate(all="ignore")
@@ -78,7 +79,7 @@ class HiddenMarkovFit(LatentFit):
     @np.errstate(all="ignore")
     def score(self, data: Any, /, *, lengths: Any = None, values: Any = None, **given: Any) -> float:
         """The log-likelihood of these data."""
-        return forward_backward(*self._chain(self.read(data, values, given), lengths)).log_likelihood
+        return forward(*self._chain(self.read(data, values, given), lengths))
 
     def sample(self, n: int, /, *, seed: Any = None) -> tuple[Any, np.ndarray]:
         """One random sequence of `n` rows, in the form that `fit` takes, and its states."""

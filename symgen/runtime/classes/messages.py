@@ -12,8 +12,10 @@ from symgen.runtime.numerics.quick import extremes
 
 _LONGEST_SEGMENT = 200
 _PATHS_AT_ONCE = 2**16
-_MOST_IN_A_BAND = 2**16
-_MOST_RELAXED = 24
+_MOST_IN_A_BAND = 3 * 2**16
+_MOST_RELAXED, _MOST_PATHS_RELAXED = 24, 2**13
+_COMPARED, _LEAST_RERUN = 4, 64
+"""Steps: between two comparisons of a rerun, and before it gives up."""
 
 
 class Arithmetic(NamedTuple):
@@ -38,7 +40,7 @@ def _log_through(matrix: np.ndarray, columns: np.ndarray, out: Any = None) -> np
 
 
 def _best_through(matrix: np.ndarray, columns: np.ndarray, out: Any = None) -> np.ndarray:
-    if matrix.shape[-1] * columns.size <= _PATHS_AT_ONCE:
+    if matrix.shape[-1] * columns.size <= 16 * _PATHS_AT_ONCE:
         return np.maximum.reduce(matrix.mT[..., None] + columns[..., None, :], axis=-3, out=out)
     best = np.add(matrix[..., :1], columns[..., :1, :], out)
     for k in range(1, matrix.shape[-1]):
@@ -56,12 +58,19 @@ def messages(arithmetic: Arithmetic, moves: np.ndarray, factors: np.ndarray, bre
 
     Any leading axes of `moves` and `factors` are those of several chains.
     """
-    is_short = arithmetic is BEST_PATH and factors.size * factors.shape[-2] <= _MOST_IN_A_BAND
-    if is_short and (found := _by_relaxation(moves, factors, breaks)) is not None:
-        return found
-    segments = _Segments(arithmetic, moves, factors, breaks)
-    segments.run()
+    (*_, states, count), length = factors.shape, math.isqrt(len(breaks)) + 1
+    if arithmetic is BEST_PATH:
+        if (
+            factors.size * states <= _MOST_PATHS_RELAXED
+            and (found := _by_relaxation(moves, factors, breaks)) is not None
+        ):
+            return found
+        # Best paths soon merge, so short segments waste little.
+        length = _COMPARED * (1 + min(length * states // 80, max(5, factors.size * states >> 21)))
+    segments = _Segments(arithmetic, moves, factors, breaks, length)
     if not segments.rerun_until_forgotten():
+        if length < math.isqrt(count):
+            segments = _Segments(arithmetic, moves, factors, breaks, math.isqrt(count))
         segments.join_exactly()
         segments.run()
     by_time = segments.found[:-1].transpose(*range(1, factors.ndim + 1), 0)
@@ -74,36 +83,48 @@ def ends_of(starts: np.ndarray) -> np.ndarray:
 
 def both_ways(arithmetic: Arithmetic, moves: np.ndarray, factors: np.ndarray, starts: np.ndarray) -> Any:
     """What the steps before each one say of its state, and what those after it say. A move is from row to column."""
-    is_short = arithmetic is PLAIN and factors.size * factors.shape[-2] <= _MOST_IN_A_BAND
-    if is_short and (found := _by_substitution(moves, factors, starts)):
-        return found
+    if not (found := arithmetic is PLAIN and by_substitution(moves, factors, starts)):
+        return by_segments(arithmetic, moves, factors, starts)
+    before, after, _ = found
+    after[..., :-1] = moves @ after[..., 1:]
+    np.copyto(after, 1, where=ends_of(starts))
+    return np.where(starts, 1, before / before.sum(axis=-2, keepdims=True)), after / after.sum(axis=-2, keepdims=True)
+
+
+def by_segments(arithmetic: Arithmetic, moves: np.ndarray, factors: np.ndarray, starts: np.ndarray) -> Any:
+    """As `both_ways`, for a chain of any length."""
     after = messages(arithmetic, moves, factors[..., ::-1], ends_of(starts)[::-1])[..., ::-1]
     return messages(arithmetic, moves.mT, factors, starts), after
 
 
-def _by_substitution(moves: np.ndarray, factors: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...] | None:
-    """The recursions are a banded triangular system and its transpose.
+def by_substitution(moves: np.ndarray, factors: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...] | None:
+    """For a short chain, the recursions are a banded triangular system and its transpose.
 
-    None if a guess at each step's growth leaves them out of range.
+    The forward messages, the backward ones with each step's own factors, and a guess at each step's growth, by which
+    both are divided. None if that leaves them out of range.
     """
-    states, ends = factors.shape[-2], ends_of(starts)
-    ones, scaled = np.ones((1, states)), factors * ~ends
-    scaled[..., 1:] *= (ones @ factors[..., :-1]) / (ones @ (moves.mT @ factors[..., :-1] * factors[..., 1:]))
-    pattern = np.zeros((*moves.shape[:-1], 2 * states**2))
+    if factors.size * ((states := factors.shape[-2]) + 4) > _MOST_IN_A_BAND:
+        return None
+    ones, ends, growth = np.ones((1, states)), ends_of(starts), np.empty(factors[..., :1, :].shape)
+    growth[..., 1:] = (ones @ (moves.mT @ factors[..., :-1] * factors[..., 1:])) / (ones @ factors[..., :-1])
+    pattern, (firsts,), (lasts,) = np.zeros((*moves.shape[:-1], 2 * states**2)), starts.nonzero(), ends.nonzero()
+    growth[..., firsts] = ones @ factors[..., firsts]
     pattern[..., *_places_in_band(states)] = -moves
-    band, shape = (scaled.mT @ pattern).reshape(-1, 2 * states).T, scaled.mT.shape
-    rights = (np.multiply(starts, np.ones(factors.shape)).mT.ravel(), (factors * ends).mT.ravel())
-    found = [
-        linalg.blas.dtbsv(2 * states - 1, band, right, lower=1, trans=way, diag=1).reshape(shape).mT
-        for way, right in enumerate(rights)
-    ]
-    before, after = both = np.empty((2, *factors.shape))
-    before[...], after[..., :-1] = found[0], moves @ found[1][..., 1:]
-    np.copyto(after, 1, where=ends)
-    least, greatest = extremes(totals := ones @ both)
-    both /= totals
-    np.copyto(before, 1, where=starts)
-    return (before, after) if least > 1e-100 and greatest < 1e100 else None
+    for _ in range(2):
+        scaled, rights = (factors / growth).mT, np.zeros((2, *factors.mT.shape))
+        rights[0][..., firsts, :], rights[1][..., lasts, :] = 1, scaled[..., lasts, :]
+        scaled[..., lasts, :] = 0
+        band = (scaled @ pattern).reshape(-1, 2 * states).T
+        for way, right in enumerate(rights):
+            linalg.blas.dtbsv(2 * states - 1, band, right.ravel(), lower=1, trans=way, diag=1, overwrite_x=1)
+        least, greatest = extremes(totals := ones @ (both := rights.mT.copy()))
+        if least > 1e-100 and greatest < 1e100:
+            return both[0], both[1], growth
+        # The guesses are biased, by what the steps in range show.
+        drifts = np.diff(logs := np.log(totals[0]))
+        is_seen = (abs(logs[..., 1:]) < 600) & ~starts[1:]
+        growth *= np.exp(drifts.sum(-1, keepdims=True, where=is_seen) / (1 + is_seen.sum(-1, keepdims=True)))
+    return None
 
 
 @cache
@@ -114,15 +135,16 @@ def _places_in_band(states: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _by_relaxation(moves: np.ndarray, factors: np.ndarray, breaks: np.ndarray) -> np.ndarray | None:
     """Best paths soon merge, so all the steps are taken at once until nothing changes. None if they do not."""
-    found, fresh, ways = np.zeros(factors.shape), np.flatnonzero(breaks), moves.T[..., None]
-    settled = np.nan * found
+    # The rows lie end to end, so that a shift of one step leaves them contiguous.
+    fresh, flat = breaks.nonzero()[0], np.zeros(factors.size + 1)
+    found, following = flat[:-1].reshape(factors.shape), flat[1:].reshape(factors.shape)
+    ways, settled = moves.T[..., None] + factors[:, None], None
     for number in range(_MOST_RELAXED):
-        np.maximum.reduce(ways + (found + factors)[:, None, :-1], out=found[:, 1:])
-        if len(fresh) > 1:
-            found[:, fresh] = 0
+        np.maximum.reduce(ways + found[:, None], out=following)
+        found[:, fresh if len(fresh) > 1 else 0] = 0
         if number % 3 == 2:
             found -= np.maximum.reduce(found)
-            if ((abs(found - settled) < 1e-13) | (found == settled)).all():
+            if settled is not None and not np.count_nonzero(abs(found - settled) > 1e-13):
                 return found
             settled = found.copy()
     return None
@@ -131,15 +153,17 @@ def _by_relaxation(moves: np.ndarray, factors: np.ndarray, breaks: np.ndarray) -
 class _Segments:
     """Its arrays run over the step within a segment, any chains, the state, and the segment."""
 
-    def __init__(self, arithmetic: Arithmetic, moves: np.ndarray, factors: np.ndarray, breaks: np.ndarray) -> None:
-        self._arithmetic, self._moves, (*states, n) = arithmetic, np.ascontiguousarray(moves), factors.shape
+    def __init__(
+        self, arithmetic: Arithmetic, moves: np.ndarray, factors: np.ndarray, breaks: np.ndarray, length: int
+    ) -> None:
+        self._arithmetic, self._moves, (*states, n) = arithmetic, np.ascontiguousarray(moves.mT).mT, factors.shape
         firsts = np.flatnonzero(breaks[1:])
         longest = int(np.diff(firsts, prepend=-1, append=n - 1).max())  # No memory outlasts a sequence.
         is_regular = longest <= 2 * math.isqrt(n) and breaks[::longest].all()  # Then no segment is run twice.
-        self._length = length = longest if is_regular else min(math.isqrt(n) + 1, _LONGEST_SEGMENT, longest)
+        self._length = length = longest if is_regular else min(length, _LONGEST_SEGMENT, longest)
         # In a step, a message shrinks by no more than the least move does.
         shrinking = -np.log10(moves.min() / moves.shape[-1]) if arithmetic is PLAIN else 0
-        self._rescaled = next((every for every in (8, 4, 2) if every * shrinking < 40), 1)
+        self._rescaled = next((every for every in (_COMPARED, 2) if every * shrinking < 40), 1)
         whole, rest = divmod(n, length)
         self._factors = np.empty((length, *states, whole + 1))
         by_time = np.moveaxis(self._factors, 0, -1)
@@ -147,37 +171,55 @@ class _Segments:
         by_time[..., whole, :rest], by_time[..., whole, rest:] = factors[..., n - rest :], arithmetic.one
         self.found = np.empty((length + 1, *states, whole + 1))
         self.found[0] = arithmetic.one
-        self._rest = rest
-        segments, steps = np.divmod(firsts, length)
-        self._restarts = {step: segments[steps == step] for step in set(steps.tolist())}
+        self._rest, self._restarts = rest, np.zeros((length, whole + 1), bool)
+        self._restarts.T[np.divmod(firsts, length)] = True
+        self._restarted = set((firsts % length).tolist())
+        self.run()
 
-    def _advance(self, step: int) -> None:
+    def _advanced(self, step: int, message: np.ndarray, which: Any, out: Any = None) -> np.ndarray:
+        """From the messages of some segments."""
         arithmetic = self._arithmetic
-        message = self.found[step + 1]
-        arithmetic.through(self._moves, arithmetic.times(self.found[step], self._factors[step]), message)
-        if step in self._restarts:
-            message[..., self._restarts[step]] = arithmetic.one
+        message = arithmetic.through(self._moves, arithmetic.times(message, self._factors[step][..., which]), out)
+        if step in self._restarted:
+            message[..., self._restarts[step, which]] = arithmetic.one
         if not (step + 1) % self._rescaled or step + 1 == self._length:
             arithmetic.over(message, np.maximum.reduce(message, -2, keepdims=True), out=message)
+        return message
 
     def run(self) -> None:
         for step in range(self._length):
-            self._advance(step)
+            self._advanced(step, self.found[step], slice(None), self.found[step + 1])
 
     def rerun_until_forgotten(self) -> bool:
-        """Start each segment where the one before ended. Once every message is as it was, so are all that follow."""
+        """Carry each segment's last message on. Once it is as it was, so are all that follow.
+
+        It gives up when that has cost about as much as joining them exactly would.
+        """
         found, (relative, slack) = self.found, (1e-13, 0) if self._arithmetic is PLAIN else (1e-15, 1e-13)
-        used = found.shape[-1] - (not self._rest)
-        if np.array_equal(found[0, ..., 1:used], found[-1, ..., : used - 1]):
-            return True
-        found[0, ..., 1:] = found[-1, ..., :-1]
-        for step in range(self._length):
-            is_compared = step % 8 == 7 or step == self._length - 1
-            new = found[step + 1, ..., : None if step < self._rest else -1]  # The last segment ends in padding.
-            old = new.copy() if is_compared else new
-            self._advance(step)
-            if is_compared and ((abs(new - old) <= slack + relative * abs(new)) & (new > -np.inf) | (new == old)).all():
+        (states, count), length = found.shape[-2:], self._length
+        places = np.arange(count)
+        live = places[:-1][~self._restarts[-1, :-1]]
+        for _ in range(max(states // 3, _LEAST_RERUN // length, 1)):
+            if not len(live := live[live < count - 1] + 1):
                 return True
+            found[0][..., live] = found[-1][..., live - 1]
+            which = slice(None) if 2 * len(live) > count else live
+            message = found[0][..., which]
+            for step in range(length):
+                new, is_compared = (
+                    self._advanced(step, message, which),
+                    (step + 1) % _COMPARED == 0 or step + 1 == length,
+                )
+                if is_compared:
+                    old = found[step + 1][..., which]
+                    is_same = (abs(new - old) <= slack + relative * abs(new)) & (new > -np.inf) | (new == old)
+                    live = places[which][~is_same.reshape(-1, new.shape[-1]).all(axis=0)]
+                    live = live if step + 1 < self._rest else live[live < count - 1]  # The last ends in padding.
+                found[step + 1][..., which] = message = new
+                if is_compared and 8 * len(live) <= count:
+                    if not len(live):
+                        return True
+                    message = found[step + 1][..., which := live]
         return False
 
     def join_exactly(self) -> None:
@@ -187,8 +229,7 @@ class _Segments:
         maps = np.where(is_same, arithmetic.one, np.full(self.found.shape[1:], arithmetic.zero))
         for step in range(self._length):
             maps = arithmetic.through(self._moves, arithmetic.times(maps, self._factors[step]))
-            if (afresh := self._restarts.get(step)) is not None:
-                maps[..., afresh] = arithmetic.one
+            maps[..., self._restarts[step]] = arithmetic.one
             arithmetic.over(maps, maps.max(axis=(0, -2), keepdims=True), out=maps)
         maps, firsts = maps.swapaxes(0, -1), self.found[0]
         for segment in range(count - 1):

@@ -90,7 +90,7 @@ def likeliest_labels(logits: np.ndarray, moves: np.ndarray, first: np.ndarray) -
     """By Viterbi's recursion."""
     starts = first > 0
     if moves.ndim == 2:
-        return viterbi(np.ascontiguousarray(logits.T), np.exp(moves - moves.max()), starts)
+        return viterbi(logits.T.copy(), np.exp(moves - moves.max()), starts)
     best = _by_position(moves.mT, logits, starts, np.maximum) + logits
     return followed((best[:, None] + _onward(moves, starts)).argmax(axis=2).T[:, ::-1])[::-1]
 
