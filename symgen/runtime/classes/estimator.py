@@ -18,6 +18,7 @@ from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.streamed import first_of, require_here
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.names import by_declared_name
+from symgen.runtime.numerics.quick import extremes
 from symgen.runtime.ranges import CONSTRAINT_SLACK
 
 
@@ -41,10 +42,10 @@ class ClassEstimator(EstimatorBase[ClassKernels]):
         self, sample: Sample, params: Params, use: Callable[[Block, np.ndarray], None], relative: bool = False
     ) -> None:
         """Check each block, and pass it on with a row of log-densities for each class. `relative` is a Scorer's."""
-        if (first := next(replace(sample.rows, block_rows=16).blocks(), None)) is None:
+        if not len(sample.rows):
             return
         if not (scorer := self._kept_scorer(sample, params, relative)).is_linear:
-            self.check(sample, first)
+            self.check(sample, first := next(replace(sample.rows, block_rows=16).blocks()))
             scorer = Scorer(self.kernels, params, sample.constants, first, relative)
         separated = self.kernels.separated
         fused = scorer.fused(sample.rows) if relative else None
@@ -60,11 +61,12 @@ class ClassEstimator(EstimatorBase[ClassKernels]):
                 scores = scorer.log_densities(block)
             elif not relative:
                 base = scorer.base(block)  # Where it is large, as for a count of billions, it cancels the scores.
-                scores = scorer.log_densities(block) if np.max(np.abs(base)) > 1e6 else np.add(scores, base, out=scores)
+                is_large = max(map(abs, extremes(np.asarray(base)))) > 1e6
+                scores = scorer.log_densities(block) if is_large else np.add(scores, base, out=scores)
             use(block, scores)
 
         rows = scorer.in_cache(sample.rows)
-        replace(rows, block_rows=max(rows.block_length, 2**13 * bool(fused))).reduce(of_block, np.add)
+        (replace(rows, block_rows=max(rows.block_length, 2**13)) if fused else rows).reduce(of_block, np.add)
 
     def _kept_scorer(self, sample: Sample, params: Params, relative: bool) -> Scorer:
         """Centred on a row that no data decide, so that it serves the next call too."""

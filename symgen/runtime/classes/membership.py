@@ -106,7 +106,7 @@ class Labelled(Membership):
     def __init__(self, sample: Sample, labels: Coded, names: Sequence[str], check: Callable[..., None]) -> None:
         rows = sample.rows
         source = rows_of((*rows.columns, labels), rows.weights, rows.typed)
-        source = replace(source, block_rows=rows.block_length * min(len(names), 1 if rows.is_sparse else 3))
+        source = replace(source, block_rows=rows.block_length * min(len(names), 3))
         super().__init__(sample, names, source)
         self._check = check
 

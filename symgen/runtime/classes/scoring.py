@@ -20,6 +20,8 @@ _MOST_CANCELLATION = 1e5
 _WIDEST_OUTER = 16
 """Beyond it, a row's products take longer to form than each class's density takes."""
 _LEAST_SCORED_ROWS, _MOST_SCORES = 512, 2**21
+_MOST_IN_TURN = 4
+"""Classes. SciPy multiplies a sparse matrix by one vector four times as fast as by two."""
 upper_indices = cache(np.triu_indices)
 
 
@@ -81,7 +83,7 @@ class Scorer:
         if SparseRows in map(type, reference.columns):
             reference = Block([np.asarray(column[:1]) for column in reference.columns], None, 1, 0, None)
         self.kernels, self.constants, self.reference = kernels, constants, reference
-        self._params, self._count = params, kernels.count(params)
+        self._params, self._count, self._relative = params, kernels.count(params), relative
         self.squares: list[str] = []
         self._most_cancellation = most_cancellation
         self._apart: list[int] = []
@@ -170,7 +172,7 @@ class Scorer:
     def in_cache(self, rows: Rows) -> Rows:
         """In blocks so short that their features and scores stay in the cache."""
         np.setbufsize(1024)  # NumPy copies axes that are shorter than its buffer. The caller's errstate restores it.
-        if rows.is_sparse:
+        if rows.is_sparse or type(rows) is Rows and len(rows) <= _LEAST_SCORED_ROWS:
             return rows
         if self._apart:
             return self.class_by_class(rows)
@@ -225,9 +227,12 @@ class Scorer:
         if is_plain and sum(map(len, pieces)) < 2 * len(scores):  # Copying the features costs less than adding scores.
             scores, parts = self._joined @ np.concatenate([*pieces, np.ones((1, len(block)))]), []
         for k, (weights, piece) in enumerate(parts):
+            is_sparse = not isinstance(piece, np.ndarray)
+            if by_row := is_sparse and self._relative and 1 < self._count <= _MOST_IN_TURN:
+                part = np.array([*(piece @ own for own in self._less_last[k]), np.zeros(len(block))])
             # A narrow product is twice as fast when both its factors are stored by rows.
-            if by_row := not isinstance(piece, np.ndarray) or (len(piece) > 1 and not piece.flags.c_contiguous):
-                part = ((piece.T if isinstance(piece, np.ndarray) else piece) @ self._by_rows[k]).T
+            elif by_row := is_sparse or (len(piece) > 1 and not piece.flags.c_contiguous):
+                part = ((piece if is_sparse else piece.T) @ self._by_rows[k]).T
             else:
                 part = weights * piece if len(piece) == 1 else weights @ piece
             scores = np.add(part, scores, out=None if by_row else part, order="C")
@@ -242,6 +247,10 @@ class Scorer:
     @cached_property
     def _joined(self) -> np.ndarray:
         return np.concatenate([*self._weights, self._bias], axis=1)
+
+    @cached_property
+    def _less_last(self) -> list[np.ndarray]:
+        return [weights[:-1] - weights[-1] for weights in self._weights]
 
     @cached_property
     def _by_rows(self) -> list[np.ndarray]:

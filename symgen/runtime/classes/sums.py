@@ -53,7 +53,7 @@ class ClassSums:
 
     def states(self, total: np.ndarray, *sums: np.ndarray) -> list[Weighed] | None:
         """None unless they are all finite, and have kept their digits."""
-        means = {name: (own.T / total).T for name, own in zip(self._summaries, sums, strict=True)}
+        means = {name: np.divide(own.T, total, out=own.T).T for name, own in zip(self._summaries, sums, strict=True)}
         parts: list[Any] = []
         for name, summary in self._summaries.items():
             if type(summary) is Mean:

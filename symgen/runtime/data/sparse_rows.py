@@ -156,9 +156,14 @@ class SparseRows(np.lib.mixins.NDArrayOperatorsMixin):
         if by_column and not abs(background).sum() < _WORST_BACKGROUND:  # Taking the stored cells out would cancel.
             step = max(MOST_MADE_DENSE // 16 // self.shape[1], 1)
             return np.concatenate([np.asarray(self[k : k + step]).sum(axis=1) for k in range(0, len(self), step)])
-        data = self.data - pattern.stored(background) if by_column else self.data
-        filled = np.flatnonzero(pattern.counts)
-        totals[filled] = np.add.reduceat(data, pattern.indptr[filled], dtype=float)
+        if not by_column and (rare := self._exceptions):
+            data, ends = rare.values, rare.places.searchsorted(pattern.indptr)
+            usual = pattern.counts - np.diff(ends)
+            np.multiply(usual, rare.usual, out=totals, where=usual > 0)
+        else:
+            data, ends = self.data - pattern.stored(background) if by_column else self.data, pattern.indptr
+        filled = np.flatnonzero(np.diff(ends))
+        totals[filled] += np.add.reduceat(data, ends[filled], dtype=float)
         if by_column:
             return totals + background.sum()
         absent = self.shape[1] - pattern.counts
