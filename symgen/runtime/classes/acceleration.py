@@ -1,10 +1,11 @@
-"""Two ways to accelerate a slow fixed-point map such as EM.
+"""Three ways to accelerate a slow fixed-point map such as EM.
 
 An extrapolation is kept only if the objective does not fall.
 """
 
+from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +13,12 @@ from symgen.runtime.classes.geometry import Geometry
 from symgen.runtime.classes.kernels import Params
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.numerics.rounding import EPSILON
+from symgen.runtime.numerics.tolerances import TINY
 
 Advance = Callable[[Params], tuple[float, Params]]
 """The objective at a point, and the next point."""
 
-_MOST_DIRECTIONS = 20
+_MOST_DIRECTIONS, _KEPT_STEPS = 20, 8
 _NUDGE = 1e-6
 _FIRST_RADIUS = 0.03
 _UNSOLVED = 0.003
@@ -45,9 +47,53 @@ def _landed(advance: Advance, target: Params | None, loglik: float, settling: in
     return None
 
 
-def squared_step(one: np.ndarray, two: np.ndarray, length: Any) -> np.ndarray:
-    """From the end of two plain steps, to where `length` strides of each would lead."""
-    return (length - 1) * ((length + 1) * two - (length - 1) * one)
+def anderson_weights(changes: np.ndarray, move: np.ndarray) -> np.ndarray:
+    """The multiples of some changes in a map's move that most nearly cancel it. Leading axes are of several maps."""
+    products = changes @ changes.mT
+    products += np.eye(products.shape[-1]) * (1e-12 * products + TINY)
+    return np.linalg.solve(products, changes @ -move[..., None])[..., 0]
+
+
+class Anderson:
+    """The combination of the last steps' results whose own moves most nearly cancel. It is quick near a maximum."""
+
+    def __init__(self, advance: Advance, geometry: Geometry) -> None:
+        self._advance, self._geometry, self._pause, self._waiting = advance, geometry, 1, 0
+        self._steps = deque[tuple[np.ndarray, np.ndarray, np.ndarray]](maxlen=_KEPT_STEPS)
+        """From each step to the next: the change in its start, in its move, and in its result's parameters."""
+        self._unused: list[tuple[Params, Params]] = []
+        """The last cycle's last step, and the one from its extrapolation."""
+        self.reach = 0.0
+        """How many strides long its last extrapolation was."""
+
+    def extrapolate(self, first: Params, second: Params, third: Params, loglik: float) -> Landing | None:
+        """After a failure it pauses, for twice as long each time."""
+        geometry, self._waiting = self._geometry, self._waiting - 1
+        points, images = zip(*self._unused, (first, second), (second, third), strict=True)
+        starts, results = np.array(geometry.places(*points, *images)).reshape(2, len(points), -1)
+        shifts, moves = map(geometry.between, images, images[1:]), results - starts
+        self._steps.extend(zip(starts[1:] - starts[:-1], moves[1:] - moves[:-1], shifts, strict=True))
+        if self._unused[1:]:
+            self.reach = float(np.linalg.norm(results[1] - results[0]) / np.linalg.norm(moves[0]))
+        self._unused = [(second, third)]
+        steps, changes, shifted = map(np.array, zip(*self._steps, strict=True))
+        if len(steps) < 2 or self._waiting > 0 or not _is_contracting(steps, changes):
+            return None
+        target = geometry.moved(third, anderson_weights(changes, moves[-1]) @ shifted, second)
+        if target and (landing := _landed(self._advance, target, loglik)):
+            self._pause, self._unused = 1, [(second, third), (target, landing.point)]
+            return landing
+        self._waiting = self._pause = 2 * self._pause
+        return None
+
+
+def _is_contracting(steps: np.ndarray, changes: np.ndarray) -> bool:
+    """By the Ritz values in the span of the steps. If not, the fixed point nearby is a saddle."""
+    scale = np.sqrt(np.vecdot(steps, steps))[:, None] + TINY
+    sizes, axes = np.linalg.eigh((steps := steps / scale) @ steps.T)
+    axes = axes[:, sizes > 1e-6] / np.sqrt(sizes[sizes > 1e-6])
+    jacobian = axes.T @ (steps @ (changes / scale).T) @ axes
+    return bool(np.isfinite(jacobian).all() and (np.linalg.eigvals(jacobian).real < 0).all())
 
 
 class Squarem:
@@ -60,7 +106,7 @@ class Squarem:
         if (length := min(length, self._longest)) <= 1:
             return None
         one, two = self._geometry.between(first, second), self._geometry.between(second, third)
-        target = self._geometry.moved(third, squared_step(one, two, length))
+        target = self._geometry.moved(third, (length - 1) * ((length + 1) * two - (length - 1) * one), second)
         if (landing := _landed(self._advance, target, loglik)) is None:
             self._longest = max(2.0, length / 4)
         elif length == self._longest:

@@ -1,7 +1,8 @@
 """The two steps of EM, for any model with a hidden class for each row."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,10 @@ from symgen.runtime.errors import RowError, SymgenError
 PILOT_ROWS = 3000
 VANISHED = 1e-9
 """A component with a smaller share of the rows is gone."""
+_MOST_SCORES_AT_ONCE = 2**19
+
+NextStarts = Callable[[int], list[Params | SymgenError]]
+"""The next so many, or for each the reason that it has no estimate."""
 
 
 class Expectation(NamedTuple):
@@ -79,7 +84,14 @@ class Steps(ABC):
         mixing = self.solver.kernels.mixing(**{f"{name}_counts": own for name, own in counts(found.weights).items()})
         return log_likelihood(True) + self.solver.log_prior(params), found.params | mixing
 
-    def starts(self, random: np.random.Generator, near: Params | None = None) -> Iterator[Params | SymgenError]:
+    @property
+    def together(self) -> int:
+        """How many points can take a step as the classes of one large model."""
+        kernels, rows = self.solver.kernels, self.sample.rows
+        is_plain = kernels.own.is_closed and not (kernels.pooled or rows.is_sparse)
+        return max(_MOST_SCORES_AT_ONCE // (len(rows) * len(self.names)), 1) if is_plain else 1
+
+    def starts(self, random: np.random.Generator, near: Params | None = None) -> NextStarts:
         """Fresh ones without end, or the split-and-merge moves from the maximum `near`."""
         solver, whole = self.solver, near or typical_member(self.solver, len(self.names), random)
         count, shared = len(self.names), solver.kernels.shared
@@ -87,21 +99,37 @@ class Steps(ABC):
         features = Scorer(solver.kernels, near or alike, self.geometry.constants, self.geometry.probes, False, np.inf)
 
         def fitted(table: np.ndarray) -> Params:
-            responsibilities = Responsibilities.of_table(self.sample, self.names, table, features, ROUGHLY_CANCELLED)
+            names = self.names * (len(table) // count)
+            responsibilities = Responsibilities.of_table(self.sample, names, table, features, ROUGHLY_CANCELLED)
             return solver.sweep(responsibilities, whole).params
 
-        tables = (
-            split_responsibilities(solver, near, random)
-            if near
-            else first_responsibilities(solver, whole, count, random, lambda table: self.scorer(fitted(table)))
-        )
-        for table in tables:
+        def points(tables: list[np.ndarray]) -> list[Params | SymgenError]:
             try:
-                yield fitted(table) | self.first_mixing(table, random)
+                found = fitted(np.concatenate(tables))
             except RowError:
                 raise
             except SymgenError as refusal:
-                yield refusal
+                return [point for table in tables for point in points([table])] if tables[1:] else [refusal]
+            return [
+                {name: own if name in shared else own[k * count : (k + 1) * count] for name, own in found.items()}
+                | self.first_mixing(table, random)
+                for k, table in enumerate(tables)
+            ]
+
+        def following(number: int) -> list[Params | SymgenError]:
+            found: list[Params | SymgenError] = []
+            while tables := list(islice(guesses, min(self.together, number - len(found)))):
+                found += points(tables)
+            return found
+
+        guesses = (
+            split_responsibilities(solver, near, random)
+            if near
+            else first_responsibilities(
+                solver, whole, count, random, lambda table: self.scorer(fitted(table)), min(self.together, 4)
+            )
+        )
+        return following
 
     def nudged(self, params: Params, random: np.random.Generator) -> Params | None:
         """A point nearby, with each class moved by its own amount towards the next, and all the probabilities too."""

@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import islice
 
 import numpy as np
 
-from symgen.runtime.classes.em import Steps
+from symgen.runtime.classes.em import NextStarts, Steps
 from symgen.runtime.classes.fixed_point import CONVERGED, EmOptimum, ascend
 from symgen.runtime.classes.kernels import Params
-from symgen.runtime.classes.lockstep import in_lockstep
+from symgen.runtime.classes.lockstep import SAME_LOGLIK, in_lockstep
 from symgen.runtime.data.streamed import total_weight
 from symgen.runtime.errors import Best, RowError, SymgenError, require
 from symgen.runtime.names import ByName
@@ -23,7 +22,6 @@ _THOROUGH_STARTS = 10
 """A caller who asks for fewer gets no more."""
 _MOST_ROUNDS = 10
 _MOST_SPLITS = 16
-_SAME_LOGLIK = 0.01
 _SETTLED, _APART = 1e-5, 1e-4
 """Distances: that left to a maximum which is only to be compared, and that between two which differ."""
 _SCORES_IN_A_SHORT_RUN, _SCORES_IN_ALL_STARTS = 1e6, 2e6
@@ -62,7 +60,7 @@ class EmSearch:
         em, starts = self._em, self._pilot.starts(self._random)
         with self._naming_the_best():
             if len(em.names) == 1:
-                self._run_briefly(islice(starts, 1))
+                self._run_briefly(starts(1))
             for _ in range(3):
                 if len(em.names) > 1:
                     self._explore(starts, count)
@@ -79,18 +77,18 @@ class EmSearch:
         self._explore(self._pilot.starts(self._random), _THOROUGH_STARTS)
         return list({round(short_run.history[-1], 1): short_run.params for short_run in self._short_runs}.values())
 
-    def _explore(self, fresh: Iterator[Params | SymgenError], count: int) -> None:
+    def _explore(self, fresh: NextStarts, count: int) -> None:
         """Go on, by splitting and merging the best and from fresh starts, until the best has been found again."""
-        self._run_briefly(islice(fresh, count))
+        self._run_briefly(fresh(count))
         split_at = -np.inf
         for _ in range(_MOST_ROUNDS if count >= _THOROUGH_STARTS else 0):
             is_spent = split_at > -np.inf and self._tried * self._scores_in_a_step > _SCORES_IN_ALL_STARTS
             if is_spent or (leader := self._leader()) is None:
                 return
             loglik = leader.history[-1]
-            if loglik > split_at + _SAME_LOGLIK:
+            if loglik > split_at + SAME_LOGLIK:
                 split_at = loglik
-                self._run_briefly(islice(self._pilot.starts(self._random, leader.params), _MOST_SPLITS))
+                self._run_briefly(self._pilot.starts(self._random, leader.params)(_MOST_SPLITS))
                 continue
             reached, maxima = (
                 self._reached(loglik),
@@ -100,10 +98,13 @@ class EmSearch:
                 return
             if self._tried > _MOST_ROUNDS * count:
                 return
-            self._run_briefly(islice(fresh, max(count, self._tried * 2 // 3)))
+            # A round costs Python's calls however few its starts, so it has all that are sure to be needed.
+            needed = min(8 * maxima, (_MOST_ROUNDS + 1) * count, _SCORES_IN_ALL_STARTS // self._scores_in_a_step)
+            more = int(needed - self._tried) if 4 * reached < self._tried else 0
+            self._run_briefly(fresh(max(count, self._tried * 2 // 3, more)))
 
     def _reached(self, loglik: float) -> int:
-        return sum(abs(short_run.history[-1] - loglik) <= _SAME_LOGLIK for short_run in self._short_runs)
+        return sum(abs(short_run.history[-1] - loglik) <= SAME_LOGLIK for short_run in self._short_runs)
 
     def _leader(self) -> EmOptimum | None:
         """The highest short run, once it is seen to settle. One that collapses leads until it does."""
@@ -163,8 +164,8 @@ class EmSearch:
     def _scores_in_a_step(self) -> int:
         return len(self._pilot.sample.rows) * len(self._em.names)
 
-    def _run_briefly(self, starts: Iterator[Params | SymgenError]) -> None:
-        pilot, drawn = self._pilot, list(starts)
+    def _run_briefly(self, drawn: list[Params | SymgenError]) -> None:
+        pilot = self._pilot
         self._tried += len(drawn)
         self._refusals += [start for start in drawn if isinstance(start, SymgenError)]
         cycles = int(np.clip(_SCORES_IN_A_SHORT_RUN / self._scores_in_a_step, 4, 25))
@@ -172,7 +173,8 @@ class EmSearch:
         firsts = [start for start in drawn if isinstance(start, dict)]
         if self._scores_in_a_step > _SCORES_IN_A_SHORT_RUN:
             firsts = sorted(firsts, key=partial(_objective_of, pilot), reverse=True)[:_MOST_DEAR_RUNS]
-        for run in in_lockstep(pilot, firsts, cycles, self._report, best):
+        earlier = [short_run.history[-1] for short_run in self._short_runs]
+        for run in in_lockstep(pilot, firsts, 5 * cycles // 2, self._report, best, earlier):
             if run.has_ended:
                 self._note(pilot, run.history[-1], run.params)
                 self._short_runs.append(EmOptimum(run.params, run.history, run.converged))
@@ -182,7 +184,7 @@ class EmSearch:
                 self._collapsing.append(run.params)
                 continue
             try:
-                left = max(cycles - len(run.history) // 2, min(cycles, 5))
+                left = max(cycles - len(run.history) // 3, min(cycles, 5))
                 rest = ascend(partial(self._advance, pilot), pilot.geometry, run.params, SAME_OPTIMUM, left)
                 self._short_runs.append(replace(rest, history=run.history + rest.history))
             except SymgenError as refusal:

@@ -22,31 +22,41 @@ _UNRESOLVED = 1e-10
 
 
 def first_responsibilities(
-    solver: ClassSolver, whole: Params, count: int, random: np.random.Generator, fitted: Callable[[np.ndarray], Scorer]
+    solver: ClassSolver,
+    whole: Params,
+    count: int,
+    random: np.random.Generator,
+    fitted: Callable[[np.ndarray], Scorer],
+    together: int,
 ) -> Iterator[np.ndarray]:
     """Without end: for each start, a row of probabilities for each component.
 
-    The solver's rows are typed. `fitted` scores the components that such a table gives.
+    The solver's rows are typed. `fitted` scores the components that such a table gives, or `together` of them joined.
     """
     kernels, rows = solver.kernels.kernels, solver.sample.rows
     constants = constants_for(kernels, solver.values)
     points, weights = _as_points(solver)
-    variances = points.var(axis=0)
+    variances, waiting = points.var(axis=0), list[np.ndarray]()
     ranks = np.column_stack([np.searchsorted(np.sort(column), column) for column in points.T])
 
     def logliks(member: Params) -> np.ndarray:
         return np.nan_to_num(kernels.log_density(*rows.columns, *member.values(), *constants) + 0 * weights, nan=-1e300)
 
-    def by_few_rows() -> np.ndarray:
+    def by_few_rows(number: int) -> list[np.ndarray]:
         """Each component is fitted to a few random rows. This finds groups that cross, such as two lines."""
-        few, probabilities = min(sum(map(np.size, whole.values())) + 1, 30), weights / weights.sum()
-        picks = random.choice(len(rows), (count, few), p=probabilities)
-        blur = (
-            1e-3 * few / weights.sum() * _breadths(points[picks.ravel()], np.repeat(np.arange(count), few), variances)
-        )
+        few, classes = min(sum(map(np.size, whole.values())) + 1, 30), np.arange(number * count)
+        picks = random.choice(len(rows), (len(classes), few), p=weights / weights.sum())
+        blur = 1e-3 * few / weights.sum() * _breadths(points[picks.ravel()], np.repeat(classes, few), variances)
         table = np.repeat(blur, len(rows), axis=1)
-        table[np.arange(count)[:, None], picks] += 1 / weights[picks]
-        return np.fmax(fitted(table).scores(Block(list(rows.columns), None, len(rows), 0, None)), -1e300).argmax(axis=0)
+        table[classes[:, None], picks] += 1 / weights[picks]
+        scores = np.fmax(fitted(table).scores(Block(list(rows.columns), None, len(rows), 0, None)), -1e300)
+        return list(first_greatest(scores.reshape(number, count, -1).swapaxes(0, 1)))
+
+    def next_by_few_rows() -> np.ndarray:
+        if not waiting and together > 1:
+            with suppress(SymgenError):
+                waiting.extend(by_few_rows(together))
+        return (waiting or by_few_rows(1)).pop()
 
     def by_loglik() -> np.ndarray:
         """From the typical rows out to the unusual ones. This finds groups that differ in spread."""
@@ -55,9 +65,9 @@ def first_responsibilities(
 
     ways = [
         lambda: k_means_labels(points, weights, count, random),
-        by_few_rows,
+        next_by_few_rows,
         lambda: k_means_labels(ranks, weights, count, random),
-        by_few_rows,
+        next_by_few_rows,
         by_loglik,
     ]
     for place, way in enumerate(cycle(ways)):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.classes.acceleration import Advance, SlowModes, Squarem
+from symgen.runtime.classes.acceleration import Advance, Anderson, SlowModes, Squarem
 from symgen.runtime.classes.kernels import Params
 from symgen.runtime.numerics.tolerances import LOGLIK_ROUNDING
 from symgen.runtime.solvers.context import StartCount
@@ -37,11 +37,16 @@ def ascend(
     patience: float = np.inf,
     least_gain: float = -np.inf,
 ) -> EmOptimum:
-    """A cycle is two plain steps and an extrapolation. After `patience` cycles, a slow map gets the dearer kind.
+    """A cycle is two plain steps and an extrapolation, by SQUAREM.
 
+    With `patience` Anderson's is tried first, and after that many cycles a slow map gets the dearest kind.
     It also stops once the objective has gained less than `least_gain` in its last steps, as it nears a boundary.
     """
-    squarem, slow_modes = Squarem(advance, geometry), SlowModes(advance, geometry)
+    anderson, squarem, slow_modes = (
+        Anderson(advance, geometry),
+        Squarem(advance, geometry),
+        SlowModes(advance, geometry),
+    )
     first, (loglik, second) = start, advance(start)
     history, lengths, strides = [loglik], [], []
     for cycle in range(cycles):
@@ -52,14 +57,14 @@ def ascend(
         # For a map that shrinks errors by a factor r, this is 1/(1 - r): how many strides are left.
         lengths.append(float(np.linalg.norm(b - a)) / concavity if concavity else 1.0)
         strides.append(stride)
-        arrived = stride * max(1, *lengths[-4:]) < tolerance or _is_rounding(strides, history)
+        arrived = stride * max(1, anderson.reach, *lengths[-4:]) < tolerance or _is_rounding(strides, history)
         # The coordinates may not show all that moves.
         arrived = arrived and history[-1] - history[-2] <= 1e-12 * (1 + abs(history[-1]))
         is_level = len(history) > _RECENT and history[-1] - history[-_RECENT] < least_gain
         if is_level or (arrived and not geometry.leaves_an_end(second, third)):
             return EmOptimum(second, history, True)
-        landing = None
-        if cycle >= patience and max(lengths[-4:]) > _SLOW and stride > 1e-13:
+        landing = anderson.extrapolate(first, second, third, loglik) if patience < np.inf else None
+        if not landing and cycle >= patience and max(lengths[-4:]) > _SLOW and stride > 1e-13:
             landing = slow_modes.extrapolate(second, third, stride, loglik)
             patience = patience if landing else cycle + 8
         landing = landing or squarem.extrapolate(first, second, third, lengths[-1], loglik)

@@ -12,6 +12,24 @@ from symgen.runtime.numerics.quick import exp_in_place
 from symgen.runtime.ranges import Range
 
 
+def onwards(allowed: Range, before: Any, here: Any, step: Any) -> Any:
+    """No entry goes all the way to an end, nor back to one that it is leaving.
+
+    EM changes a tiny probability by a constant factor, which may be near one. So those move by larger factors.
+    """
+    if allowed.definite:
+        return here + (step + step.mT) / 2
+    if type(allowed.low) is type(allowed.high) is float and allowed.high == -allowed.low == np.inf:
+        return here + step
+    if not allowed.circular and before is not here:
+        behind = np.where(here > before, allowed.low, allowed.high) - here
+        step = np.where(step / behind > 0.5, -step, step)
+    if not allowed.simplex:
+        return allowed.stepped(here, step)
+    least = np.where((here < 1e-6) & (here > 1.01 * before), 1e3, np.minimum(np.sqrt(here) + 1e-3, 0.1))
+    return (moved := np.maximum(here + step, least * here)) / moved.sum(axis=-1, keepdims=True)
+
+
 class Geometry:
     """Distance is Hellinger's, on a few rows of the sample, so it depends on neither units nor parameterisation."""
 
@@ -27,7 +45,7 @@ class Geometry:
             params,
             Scorer(self.kernels, params, self.constants, self.probes),
         )
-        self._recent = dict([*self._recent.items()][-3:]) | {id(params): found}
+        self._recent = dict([*self._recent.items()][-6:]) | {id(params): found}
         return found[1]
 
     def logliks(self, params: Params) -> np.ndarray:
@@ -35,21 +53,14 @@ class Geometry:
 
     def places(self, *points: Params) -> list[np.ndarray]:
         """Vectors whose differences are distances."""
-        logliks = [self.logliks(point) for point in points]
-        top, scale = logliks[0].max(axis=0), len(self.probes) ** -0.5
-        return [
-            np.concatenate(
-                [
-                    scale * np.fmax(exp_in_place(np.minimum((own - top) / 2, 20)), 0).ravel(),
-                    *(
-                        np.sqrt(value).ravel()
-                        for name, value in point.items()
-                        if name not in self.kernels.kernels.params
-                    ),
-                ]
-            )
-            for own, point in zip(logliks, points, strict=True)
-        ]
+        distinct = {id(point): point for point in points}
+        logliks = np.array([self.logliks(point) for point in distinct.values()])
+        roots = np.fmax(exp_in_place(np.minimum((logliks - logliks[0].max(axis=0)) / 2, 20)), 0)
+        parts = [roots * len(self.probes) ** -0.5]
+        for name in (name for name in points[0] if name not in self.kernels.kernels.params):
+            parts.append(np.sqrt([point[name] for point in distinct.values()]))
+        found = dict(zip(distinct, np.hstack([part.reshape(len(distinct), -1) for part in parts]), strict=True))
+        return [found[id(point)] for point in points]
 
     def distance(self, first: Params, second: Params) -> float:
         return float(np.linalg.norm(np.subtract(*self.places(first, second))))
@@ -68,12 +79,14 @@ class Geometry:
         ranges = self.ranges(before)
         return np.concatenate([np.ravel(ranges[name].between(before[name], after[name])) for name in sorted(ranges)])
 
-    def moved(self, params: Params, step: np.ndarray) -> Params | None:
-        """No entry goes more than nine tenths of the way to an end. None if the point is not allowed."""
+    def moved(self, params: Params, step: np.ndarray, before: Params | None = None) -> Params | None:
+        """As `onwards`, for each parameter. None if the point is not allowed."""
         moved: Params = {}
         for name, allowed in sorted(self.ranges(params).items()):
             here = params[name]
-            moved[name] = allowed.stepped(here, step[: np.size(here)].reshape(np.shape(here)))
+            moved[name] = onwards(
+                allowed, (before or params)[name], here, step[: np.size(here)].reshape(np.shape(here))
+            )
             step = step[np.size(here) :]
         return (
             moved

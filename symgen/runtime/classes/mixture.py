@@ -78,7 +78,9 @@ class MixtureSteps(Steps):
         return MixtureSteps(self.solver.kernels, sample, self.solver.values, len(self.names))
 
     def first_mixing(self, responsibilities: np.ndarray, random: np.random.Generator) -> Params:
-        return {"proportions": np.average(responsibilities, axis=1, weights=self.sample.rows.weights)}
+        weights = self.sample.rows.weights
+        totals = responsibilities.sum(axis=1) if weights is None else responsibilities @ weights
+        return {"proportions": totals / totals.sum()}
 
 
 class Mixture(LatentEstimator):

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from symgen.runtime.numerics.stacked import Stacked
+
 _BATCH = "Z"
 _SMALL_PRODUCT = 600
 """With fewer multiplications, one plain einsum is quickest."""
@@ -29,6 +31,8 @@ class OneHot(NamedTuple):
 
 def contract(spec: str, *arrays: Any) -> Any:
     """As einsum. An array may be a OneHot, be None for all ones, or have one more axis in front, which is kept."""
+    if type(arrays[0]) is Stacked:
+        return Stacked(contract(spec, *(getattr(array, "value", array) for array in arrays)))
     shapes: list[Any] = [getattr(array, "shape", type(array)) for array in arrays]
     if product := _dense_plan(spec, *shapes):
         return product(*arrays)

@@ -37,7 +37,7 @@ class StateGeometry:
         steps = (np.ravel(after[key] - before[key]) for key, *_ in self._kernels.coordinates)
         return np.concatenate([np.zeros(1), *steps])
 
-    def moved(self, state: State, step: np.ndarray) -> State | None:
+    def moved(self, state: State, step: np.ndarray, before: State | None = None) -> State | None:
         """No entry goes more than nine tenths of the way to an end. None if the point is not allowed."""
         state, step = dict(state), step[1:]
         for key, allowed, *_ in self._kernels.coordinates:

@@ -96,13 +96,31 @@ def test_a_run_in_lockstep_takes_ems_own_steps(built, random, verb, name):
     kind, lengths = (MixtureSteps, ()) if verb == "mixture" else (HiddenMarkovSteps, [np.array([100, 50])])
     em = kind(estimator.kernels, sample, values, 3, *lengths).pilot(random)
     with np.errstate(all="ignore"):
-        starts = [start for start, _ in zip(em.starts(random), range(4), strict=False)]
-        for start, first, longer in zip(starts, *(in_lockstep(em, starts, n, print) for n in (1, 6)), strict=True):
+        starts = em.starts(random)(4)
+        for start, first, longer in zip(starts, *(in_lockstep(em, starts, n, print) for n in (2, 18)), strict=True):
             loglik, following = em.advance(start)
             assert first.history == pytest.approx([loglik, em.objective(following)], 1e-11)
             assert all(first.params[key] == pytest.approx(following[key], 1e-8) for key in following)
             assert np.diff(longer.history).min() > -1e-9
             assert not longer.has_ended or longer.history[-1] == pytest.approx(em.objective(longer.params), 1e-11)
+
+
+def test_estimates_on_an_end_stay_in_lockstep(built, random):
+    estimator, chances = built("mixture", "bernoulli+"), np.array([[1, 1, 0.9, 0.2, 0], [0.3, 0, 0.2, 1, 0.8]])
+    sample, values = estimator._read(1.0 * (random.random((200, 5)) < chances[np.arange(200) % 2]), None, None, {})
+    em = MixtureSteps(estimator.kernels, sample, values, 3).pilot(random)
+    with np.errstate(all="ignore"):
+        assert all(run.has_ended for run in in_lockstep(em, em.starts(random)(10), 60, print))
+
+
+@pytest.mark.parametrize("gap", [1e-2, 1e-4, 1e-6])
+def test_acceleration_does_not_settle_on_a_saddle(built, random, gap):
+    """For symmetric data, the symmetric fit is stationary, and two lopsided ones are higher."""
+    half = np.concatenate([random.normal(0, 1, 50), random.normal(4, 1, 100)])
+    data, estimator = np.concatenate([half, -half]), built("mixture", "normal")
+    fit = estimator.fit(data, start={"mu": [-2 + gap, 2 + gap], "sigma": [2, 2]})
+    nudged = estimator.fit(data, start={"mu": fit.params["mu"] + 0.05, "sigma": fit.params["sigma"]}, steps=300)
+    assert nudged.log_likelihood < fit.log_likelihood + 1e-8
 
 
 @pytest.mark.parametrize(
