@@ -12,7 +12,6 @@ import numpy as np
 from symgen.runtime.batches import Batch, NeedsSingleFits, estimates_side_by_side, runs_side_by_side
 from symgen.runtime.data.alignment import by_row, levels_of, row_index
 from symgen.runtime.data.distinct import united_levels
-from symgen.runtime.data.held import MOST_COPIED
 from symgen.runtime.data.inputs import as_numbers, from_arrow, is_pandas, unmasked
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.reading import Sample, read
@@ -33,9 +32,6 @@ class Fits:
     An index gives that sample's own Fit, or raises the reason why it has none.
     """
 
-    _checksums: tuple[np.ndarray, np.ndarray] | None = None
-    """For a large table, which is not copied: random weights, and each sample's sum with them."""
-
     def __init__(
         self, estimator: Any, samples: Any, weights: Any, categories: Any, values: Mapping[Any, Any], plain: bool
     ) -> None:
@@ -46,11 +42,7 @@ class Fits:
         by_label = any(map(is_pandas, (weights, *values.values())))
         if by_label and is_pandas(samples) and samples.ndim == 2:
             samples = [sample for _, sample in samples.iterrows()]
-        is_large = type(samples) is np.ndarray and samples.ndim == 2 and samples.size > MOST_COPIED
-        if is_large and samples.dtype == float:
-            marks = np.random.default_rng(0).uniform(1, 2, samples.shape[1])
-            self._checksums = (marks, sums) if np.isfinite(sums := np.vecdot(samples, marks)).all() else None
-        self.estimator, self._samples = estimator, samples if self._checksums else _own_samples(samples, by_label)
+        self.estimator, self._samples = estimator, _own_samples(samples, by_label)
         self._categories, self._values = deepcopy(categories), deepcopy(values)
         self._weights: Any = deepcopy(weights)
         if weights is not None and not is_pandas(weights):
@@ -74,10 +66,6 @@ class Fits:
     def __getitem__(self, index: int) -> Fit:
         require(len(self._samples), "A pickle of many fits has their results, but not their samples. Fit again.")
         require(isinstance(index, Integral), "Fits are taken one at a time, by number. For several, slice .params.")
-        require(
-            not self._checksums or self._checksums[1][index] == np.vecdot(self._samples[index], self._checksums[0]),
-            "The samples have changed since fit_many, and this needs them as they were. Fit again, or pass it a copy.",
-        )
         return self.estimator.fit(
             self._samples[index], weights=self._weights_of(index), categories=self._categories, values=self._values
         )
@@ -87,7 +75,7 @@ class Fits:
         return (None if k in self.failures else self[k] for k in range(len(self)))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_samples": (), "_weights": None, "_values": {}, "_checksums": None}
+        return vars(self) | {"_samples": (), "_weights": None, "_values": {}}
 
     def __repr__(self) -> str:
         return f"<{len(self)} fits of {self.estimator.kernels.title}, {len(self.failures)} without an estimate>"
@@ -160,6 +148,8 @@ class Fits:
 def _own_samples(samples: Any, by_label: bool) -> Any:
     """A copy: one array where the samples have one length and need no labels, and else a list."""
     samples = unmasked(samples)
+    if type(samples) is np.ndarray and samples.ndim > 1 and samples.size > 8 * _NUMBERS_IN_A_BATCH:
+        return _copied_in_parts(samples)
     listed_by_hand = isinstance(samples, list | tuple)
     try:
         table: Any = np.array(samples)
@@ -175,6 +165,14 @@ def _own_samples(samples: Any, by_label: bool) -> Any:
         table is not None and (isinstance(table, list) or table.ndim > 1) and len(table),
         "fit_many takes a 2-D array with a sample in each row, or a list of samples. For one sample, use fit.",
     )
+    return table
+
+
+def _copied_in_parts(samples: np.ndarray) -> np.ndarray:
+    """Fresh memory is slow to touch, and threads share that cost."""
+    table = np.empty_like(samples)
+    parts = list(zip(np.array_split(table, 8), np.array_split(samples, 8), strict=True))
+    list(backend().mapped(lambda part: np.copyto(*part), parts))
     return table
 
 

@@ -179,4 +179,4 @@ def test_the_error_of_two_mirrored_classes_is_one_tail():
 def test_the_region_of_a_test_on_an_end_of_the_support():
     assert "x₍ₙ₎ < α^(1/n) θ₀" in sg.likelihood_ratio(sg.catalog.uniform_scale, null={"theta": "theta0"}).text()
     shifted = sg.likelihood_ratio(sg.catalog.shifted_exponential.fix(lambda_=1), null={"mu": 0})
-    assert "x₍₁₎ > −(1/n) log α" in shifted.text()
+    assert "x₍₁₎ > −(log α)/n" in shifted.text()

@@ -98,14 +98,3 @@ def test_the_short_way_for_a_small_sample_gives_the_same_fit(compiled, name):
         short, long = compiled(name).fit(data), compiled(name).fit(tuple(data))
         assert short.params == pytest.approx(long.params, rel=1e-15, abs=0)
     assert (short.log_likelihood, short.n) == pytest.approx((long.log_likelihood, long.n), rel=1e-15, abs=0)
-
-
-@pytest.mark.parametrize("order", "CF")
-def test_a_large_table_is_not_copied_and_a_changed_sample_is_refused(monkeypatch, order):
-    monkeypatch.setattr("symgen.runtime.many.MOST_COPIED", 100)
-    table = np.random.default_rng(0).normal(size=(20, 53)).copy(order)
-    many = sg.mle(sg.catalog.normal).compile().fit_many(table)
-    assert [fit.params["mu"] for fit in many] == pytest.approx(table.mean(axis=1))
-    table[3, 7] += 1e-6
-    with pytest.raises(sg.SymgenError, match="samples have changed"):
-        many[3]

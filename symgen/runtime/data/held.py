@@ -14,7 +14,7 @@ from symgen.runtime.data.streamed import is_distant
 from symgen.runtime.errors import require
 from symgen.runtime.stored import stored
 
-MOST_COPIED = 2**20
+_MOST_COPIED = 2**20
 _CHECKED_AT_ONCE = 2**13
 
 
@@ -24,7 +24,7 @@ class HeldRows:
 
     def __init__(self, rows: Rows) -> None:
         self.size = sys.maxsize if is_distant(rows) else rows.size  # No pass over a cluster counts as quick.
-        self._checksums = _checksums(rows) if self.size > MOST_COPIED else None
+        self._checksums = _checksums(rows) if self.size > _MOST_COPIED else None
         if self._checksums is None:
             weights = None if rows.weights is None else rows.weights.copy()
             rows = Rows(tuple(map(_copied, rows.columns)), weights, rows.typed)
