@@ -75,6 +75,8 @@ class TensorPrinter(Printer):
             return self._log(expr)
         if isinstance(expr, sp.loggamma) and len(free_indices(expr)) > 1:
             return f"by_floor(special.gammaln, {self._print(expr.args[0])})"
+        if isinstance(expr, sp.polygamma) and expr.args[0] == 0 and len(free_indices(expr)) > 1:
+            return f"by_floor(special.digamma, {self._print(expr.args[1])})"
         if isinstance(expr, _Log):
             return f"floored_log({self._print(expr.args[0])})"
         if isinstance(expr, LogStep | sp.Heaviside):

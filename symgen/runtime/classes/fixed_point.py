@@ -60,8 +60,7 @@ def ascend(
         arrived = stride * max(1, anderson.reach, *lengths[-4:]) < tolerance or _is_rounding(strides, history)
         # The coordinates may not show all that moves.
         arrived = arrived and history[-1] - history[-2] <= 1e-12 * (1 + abs(history[-1]))
-        is_level = len(history) > _RECENT and history[-1] - history[-_RECENT] < least_gain
-        if is_level or (arrived and not geometry.leaves_an_end(second, third)):
+        if has_levelled(history, least_gain) or (arrived and not geometry.leaves_an_end(second, third)):
             return EmOptimum(second, history, True)
         landing = anderson.extrapolate(first, second, third, loglik) if patience < np.inf else None
         if not landing and cycle >= patience and max(lengths[-4:]) > _SLOW and stride > 1e-13:
@@ -71,6 +70,10 @@ def ascend(
         first, loglik, second = landing or (third, *advance(third))
         history.append(loglik)
     return EmOptimum(first, history, False)
+
+
+def has_levelled(history: list[float], least_gain: float) -> bool:
+    return len(history) > _RECENT and history[-1] - history[-_RECENT] < least_gain
 
 
 def _is_rounding(strides: list[float], history: list[float]) -> bool:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from symgen.runtime.data.rows import Block, Rows, added, less_row
 from symgen.runtime.data.streamed import is_distant, joined_block
@@ -21,6 +22,8 @@ _PILOT_ROWS, _COMPRESSED_PILOT_ROWS = 2000, 5000
 """A compressed sweep is cheap, and a larger pilot has fewer peaks of its own."""
 _THIN = 1e-6
 """An eigenvalue of the correlations."""
+_MOST_MIRRORED = 32
+"""Columns. With more, the corners of a simplex stand for the rows, as they are half as many."""
 _MOST_EXPANDED = 32
 """Columns. With more, the products of pairs cost more than they save."""
 _LARGEST_COEFFICIENT = 1e4
@@ -111,15 +114,19 @@ def _as_rows(kernels: JointKernels, state: State, table: np.ndarray, weights: np
 
 
 def _standing_for(scatter: Scatter) -> tuple[np.ndarray, np.ndarray]:
-    """For each class, points on either side of its mean along the axes of its covariance, and their weights."""
+    """For each class, points about its mean with its covariance, and their weights."""
     width = scatter.means.shape[1]
     covariances = scatter.squares / np.maximum(scatter.weights, TINY)[:, None, None]
     scale = np.sqrt(np.maximum(np.diagonal(covariances, axis1=1, axis2=2), 0))
     unit = np.where(scale > 0, scale, 1)
     eigenvalues, axes = np.linalg.eigh(covariances / unit[:, :, None] / unit[:, None, :])
     steps = (axes * np.sqrt(width * np.maximum(eigenvalues, 0))[:, None]).mT * scale[:, None]
-    points = scatter.means[:, None] + np.concatenate([steps, -steps], axis=1)
-    return points.reshape(-1, width), np.repeat(scatter.weights / (2 * width), 2 * width)
+    if width > _MOST_MIRRORED:
+        steps = np.sqrt(1 + 1 / width) * linalg.helmert(width + 1).T @ steps
+    else:
+        steps = np.concatenate([steps, -steps], axis=1)
+    count = steps.shape[1]
+    return (scatter.means[:, None] + steps).reshape(-1, width), np.repeat(scatter.weights / count, count)
 
 
 def _with_same_moments(rows: Rows) -> tuple[np.ndarray, np.ndarray]:

@@ -190,7 +190,9 @@ def paired_dot(left: np.ndarray, rows: np.ndarray, right: np.ndarray, columns: n
     left, right, found = np.ascontiguousarray(left), np.ascontiguousarray(right), np.empty(len(rows))
     for start in range(0, len(rows), length := max(_CACHED_ENTRIES // left.shape[1], 64)):
         part = slice(start, start + length)
-        np.einsum("ik,ik->i", left.take(rows[part], 0), right.take(columns[part], 0), out=found[part])
+        terms = left.take(rows[part], 0)
+        terms *= right.take(columns[part], 0)
+        terms.dot(np.ones(left.shape[1]), out=found[part])
     return found
 
 

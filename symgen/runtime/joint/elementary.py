@@ -52,7 +52,7 @@ def covariance_root(precisions: np.ndarray) -> np.ndarray:
 def scaled_exponentials(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """exp(logits - shift), and the shift that makes the greatest along the last axis one."""
     shift = logits.max(axis=-1)
-    return np.exp(logits - shift[..., None]), shift
+    return np.exp(terms := np.subtract(logits, shift[..., None], order="C"), out=terms), shift
 
 
 def normalised_logits(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

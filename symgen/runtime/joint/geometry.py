@@ -24,14 +24,20 @@ class StateGeometry:
     def places(self, *points: State) -> list[np.ndarray]:
         """Vectors whose differences are distances."""
         count = points[0][self._kernels.size_keys[self._kernels.rows]]
-        parts = [np.zeros((len(points), 1))]
+        places, end = (
+            np.zeros((len(points), 1 + sum(np.size(points[0][key]) for key, *_ in self._kernels.coordinates))),
+            1,
+        )
         for key, allowed, information, axes in self._kernels.coordinates:
-            values = np.array([point[key] for point in points], float)
+            first = np.asarray(points[0][key], float)
             curvatures = next((point[information] for point in points if information in point), None)
-            unit = _unit(values[0], allowed, curvatures, axes, count) / values[0].size ** 0.5
-            parts.append(((np.sqrt(values) if allowed.simplex else values - values[0]) * unit).reshape(len(points), -1))
-        places = np.hstack(parts)
-        return list(np.where(np.isfinite(places), places, 0))
+            unit = _unit(first, allowed, curvatures, axes, count) / first.size**0.5
+            parts = places[1:, end : (end := end + first.size)]
+            for part, point in zip(parts, points[1:], strict=True):
+                part[:] = np.ravel(
+                    (np.sqrt(point[key]) - np.sqrt(first) if allowed.simplex else point[key] - first) * unit
+                )
+        return list(places if np.isfinite(places.sum()) else np.where(np.isfinite(places), places, 0))
 
     def between(self, before: State, after: State) -> np.ndarray:
         steps = (np.ravel(after[key] - before[key]) for key, *_ in self._kernels.coordinates)
@@ -64,7 +70,8 @@ def _unit(value: np.ndarray, allowed: Range, information: Any, axes: str, count:
     if allowed.simplex:
         return 1.0
     if np.isfinite(allowed.low) or np.isfinite(allowed.high):
-        return 1 / np.maximum(np.minimum(value - allowed.low, allowed.high - value), 1e-300)
+        room = value - allowed.low if allowed.high == np.inf else np.minimum(value - allowed.low, allowed.high - value)
+        return 1 / np.maximum(room, 1e-300)
     if information is None:
         return 1 / np.maximum(abs(value), 1)
     kept = "".join(sorted(set(axes)))

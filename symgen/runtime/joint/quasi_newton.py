@@ -81,9 +81,14 @@ class _QuasiNewton:
         return vector + (corrections @ vector) @ steps + (steps @ vector) @ corrections
 
     def _remember(self, step: np.ndarray, change: np.ndarray) -> None:
-        """A step along which the objective is not concave teaches nothing."""
+        """A step along which the objective is not concave teaches nothing.
+
+        Where it fell short, as EM's steps do, the symmetric update of rank one learns more, and stays definite.
+        """
         curvature, image = step @ change, self._times(change)
         correction = ((1 + change @ image / curvature) / 2 * step - image) / curvature
+        if (shortfall := curvature - change @ image) > 0.05 * curvature > 0:
+            correction = (step := step - image) / (2 * shortfall)
         self._steps[self._taken], self._corrections[self._taken] = step, correction if curvature > 0 else 0
         self._taken += 1
 

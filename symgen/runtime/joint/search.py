@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symgen.runtime.classes.fixed_point import EmOptimum, ascend
+from symgen.runtime.classes.fixed_point import EmOptimum, ascend, has_levelled
 from symgen.runtime.errors import Breakdown, require
 from symgen.runtime.joint.anderson import anderson_ascent
 from symgen.runtime.joint.boundaries import Collapse, Edge, cause_of, edges_reached, is_on_a_boundary
@@ -96,10 +96,14 @@ class AscentSearch:
         effort, short_runs = _SHORT_RUN_IN_A_PILOT if self._has_pilot else _SHORT_RUN, list[_ShortRun]()
         for number in range(most + 2 * min(most, _MOST_FOLLOWED)):
             try:
-                reached = EmOptimum(first := self._starts.numbered(number), [], False)
+                needed = -np.inf if starts else self._needed(short_runs)
+                reached = EmOptimum(first := self._starts.numbered(number, needed), [], False)
                 if most == 1 and not self._has_pilot:
                     return [_ShortRun(first, reached)]
-                short_runs.append(_ShortRun(first, self._ascent(self._pilot, first, reached, effort)))
+                if needed > -np.inf and self._pilot.objective(self._pilot.led(first)) < needed:
+                    most -= 1
+                else:
+                    short_runs.append(_ShortRun(first, self._ascent(self._pilot, first, reached, effort)))
             except Breakdown as breakdown:
                 self._breakdowns.append(breakdown)
             short_runs.sort(key=lambda short_run: -short_run.reached.history[-1])
@@ -109,6 +113,13 @@ class AscentSearch:
         if self._has_pilot and self._agreeing(short_runs) < len(short_runs):
             return sorted(short_runs[:_MOST_FOLLOWED], key=lambda short_run: -self._level_on_all_rows(short_run))
         return short_runs
+
+    def _needed(self, short_runs: list[_ShortRun]) -> float:
+        """Of a start of coupled labels, which has climbed already: to be within twice what any other has gained."""
+        if not (self._kernels.has_coupled_labels and short_runs[1:]):
+            return -np.inf
+        histories = [short_run.reached.history for short_run in short_runs]
+        return histories[0][-1] - 2 * max(history[-1] - history[0] for history in histories)
 
     def _agreeing(self, short_runs: list[_ShortRun]) -> int:
         """How many are on the highest peak."""
@@ -157,7 +168,8 @@ class AscentSearch:
 
         try:
             if kernels.has_coupled_labels:
-                return by_squarem(reached, effort.sweeps // 4)
+                is_level = has_levelled(reached.history, gain)
+                return replace(reached, converged=True) if is_level else by_squarem(reached, effort.sweeps // 4)
             accelerated, end = bfgs_ascent if kernels.gradients else anderson_ascent, sweeps.taken + effort.sweeps
             least = ridge_gain(sweeps) if kernels.gradients else 10 * gain
             while sweeps.taken < end:

@@ -34,8 +34,11 @@ class Starts:
         is_settled = kernels.params and all(kernels.variables[name].key in stated for name in kernels.params)
         self._units = UNITS if is_real and not is_settled else UNITS[:1]
 
-    def numbered(self, number: int) -> State:
-        """The first to succeed tries each kind of units for a step, and the later ones keep to the best."""
+    def numbered(self, number: int, needed: float = -np.inf) -> State:
+        """The first to succeed tries each kind of units for a step, and the later ones keep to the best.
+
+        A start of coupled labels climbs a little, while the objective that is `needed` is within its reach.
+        """
         sweeps, found, failure = self._sweeps, [], None
         for units in self._units:
             try:
@@ -48,7 +51,7 @@ class Starts:
             raise failure
         _, state, units = max(found, key=lambda own: own[0])
         self._units = (units,)
-        return self._with_resets(state) if sweeps.kernels.has_coupled_labels and not self._stated else state
+        return self._with_resets(state, needed) if sweeps.kernels.has_coupled_labels and not self._stated else state
 
     def _level_after_a_step(self, first: State) -> float:
         state = first
@@ -78,15 +81,17 @@ class Starts:
                 state |= found | {variable.key: _inside(variable, found[variable.key], state[variable.key])}
         return state
 
-    def _with_resets(self, state: State) -> State:
+    def _with_resets(self, state: State, needed: float) -> State:
         """A local factor holds on to its first choice. Starting each afresh before every global update frees them."""
-        sweeps, level = self._sweeps, -np.inf
+        sweeps, level, gain = self._sweeps, -np.inf, 0.0
         afresh = neutral_factors(sweeps.kernels, state)
-        for _ in range(_MOST_RESETS):
+        for left in reversed(range(_MOST_RESETS)):
             objective, state = sweeps.advance(sweeps.settled(state | afresh, _LOCAL_SWEEPS))
             if objective - level < (1e-3 * abs(objective) if sweeps.kernels.sparse else _RESET_GAIN * sweeps.count):
                 break
-            level = objective
+            before, gain, level = gain, objective - level, objective
+            if gain < before < np.inf and level + left * gain < needed:
+                break
         return state
 
 
