@@ -3,11 +3,11 @@
 from functools import cache
 
 import numpy as np
-from hmmlearn.hmm import GaussianHMM
+from hmmlearn.hmm import GaussianHMM, PoissonHMM
 from scipy import sparse
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.mixture import GaussianMixture
-from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
 
 import symgen as sg
 from benchmarks.class_rows import classes
@@ -109,3 +109,38 @@ def viterbi(random, size):
 def hmm_posteriors(random, size):
     data, ours, theirs = chain(random, size)
     return lambda: ours.predict_proba(data), lambda: theirs.predict_proba(data[:, None])
+
+
+@row("`BernoulliNB`", 500, 20_000)
+def spam_filter(random, size):
+    """Which words occur, in two classes."""
+    (counts, labels), estimator = word_counts(random, size), naive_bayes("bernoulli", "conjugate")
+    seen, is_spam = counts.sign(), labels < 2
+    return (
+        lambda: estimator.fit(seen, is_spam, a=2, b=2).predict_proba(seen),
+        lambda: BernoulliNB().fit(seen, is_spam).predict_proba(seen),
+    )
+
+
+@row("hmmlearn `PoissonHMM`, ten starts", 50, agree=as_high)
+def count_sequences_fit(random, size):
+    """Short sequences of different lengths."""
+    lengths, estimator = random.integers(10, 60, size), compiled("poisson", "hmm")
+    data = random.poisson(np.array([1, 5, 12])[np.cumsum(random.random(lengths.sum()) < 0.15) % 3])
+
+    def peer():
+        models = [PoissonHMM(3, n_iter=100, random_state=seed, implementation="scaling") for seed in range(10)]
+        return max(model.fit(data[:, None], lengths).monitor_.history[-1] for model in models)
+
+    return lambda: estimator.fit(data, states=3, lengths=lengths).log_likelihood, peer
+
+
+@row("`GaussianMixture(n_init=10)`", 1000, agree=as_high)
+def components_by_bic(random, size):
+    """Three groups, and from one component to four."""
+    data = random.normal(random.normal(0, 4, (3, 2))[random.integers(3, size=size)])
+    estimator, counts = compiled("multivariate_normal", "mixture"), range(1, 5)
+    return (
+        lambda: [-estimator.fit(data, components=k).bic for k in counts],
+        lambda: [-GaussianMixture(k, n_init=10, random_state=0).fit(data).bic(data) for k in counts],
+    )
