@@ -1,5 +1,7 @@
 """Results where the plain formula cancels, overflows or meets an end, against mpmath and closed forms."""
 
+from dataclasses import replace
+
 import mpmath
 import numpy as np
 import pytest
@@ -84,3 +86,18 @@ def test_draws_of_definite_matrices(power):
     draws = np.linalg.matrix_power(sg.mle(family).compile().sample(20_000, seed=0, S=value), power)
     np.testing.assert_allclose(draws.mean(axis=0), stats.wishart(6, value).mean(), rtol=0.03)
     np.testing.assert_allclose(draws.var(axis=0), stats.wishart(6, value).var(), rtol=0.06)
+
+
+@pytest.mark.parametrize(("end", "shapes"), [(1, [0.001, 0.05]), (3, [0.2])])
+def test_moments_where_the_mass_crowds_an_end_that_is_not_zero(end, shapes):
+    rest = 1 - x / end
+    density = rest ** (p - 1) * (1 + rest) / (1 / p + 1 / (p + 1)) / end
+    family = sg.Family(density, data={x: sp.Interval.open(0, end)}, params={p: sg.Positive})
+    fit = sg.mle(family).compile().fit(SHARES * end)
+    for shape in map(mpmath.mpf, shapes):
+        total, first, second = (1 / (shape + k) + 1 / (shape + k + 1) for k in range(3))
+        found = replace(fit, params={"p": float(shape)}).distribution()
+        assert found.mean() == pytest.approx(float(end * (1 - first / total)), rel=1e-11)
+        assert found.var() == pytest.approx(float(end**2 * (second / total - (first / total) ** 2)), rel=1e-11)
+        above = (0.5**shape / shape + 0.5 ** (shape + 1) / (shape + 1)) / total
+        assert found.cdf(end / 2) == pytest.approx(float(1 - above), rel=1e-9)

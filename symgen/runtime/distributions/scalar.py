@@ -74,6 +74,7 @@ class ContinuousDistribution:
     def __init__(self, log_density: LogDensities, low: np.ndarray, high: np.ndarray, widely: bool = False) -> None:
         self.log_density, self.low, self.high = log_density, low, high
         self._has_low, self._has_high = np.isfinite(low).all(), np.isfinite(high).all()
+        self._has_coarse_end = self._has_low and low.any() or self._has_high and high.any()
         if all_hold((low == low[0]) & (high == high[0])):
             self._shared = self._transform(0)
         which, self._top = np.arange(len(low))[:, None], np.zeros(len(low))
@@ -191,7 +192,19 @@ class ContinuousDistribution:
         return [first[0], last[0]] if self._shared else [first, last]
 
     def _log_pdf_as_told(self, which: np.ndarray, u: np.ndarray) -> np.ndarray:
-        points, low, high = self._transform(which).value(u), self.low[which], self.high[which]
+        """Beside an end that is not zero, floats are far apart in u. It is interpolated between the nearest two."""
+        transform = self._transform(which)
+        log_pdfs = self._log_pdf_at(which, points := transform.value(u))
+        if self._has_coarse_end and (off := abs(gaps := u - transform.coordinate(points)) > 1e-12).any():
+            which, gaps = which[off], gaps[off]
+            others = np.nextafter(points[off], gaps * np.inf)
+            shares = gaps / (self._transform(which).coordinate(others) - u[off] + gaps)
+            changes = shares * (self._log_pdf_at(which, others) - log_pdfs[off])
+            log_pdfs[off] += np.where(np.isfinite(changes), changes, 0)
+        return log_pdfs
+
+    def _log_pdf_at(self, which: np.ndarray, points: np.ndarray) -> np.ndarray:
+        low, high = self.low[which], self.high[which]
         log_pdfs = self.log_density(which, points) - self._top[which]
         if self._has_low:
             log_pdfs = log_pdfs + np.log(points - low)

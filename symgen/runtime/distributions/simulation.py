@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from numbers import Real
 from typing import Any
@@ -16,8 +16,9 @@ from symgen.runtime.distributions.standard import ClosedDistribution
 from symgen.runtime.distributions.vector_draws import VectorDensity
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.kernels import Kernels
+from symgen.runtime.numerics.accuracy import accurate_rows
 from symgen.runtime.numerics.quick import all_hold, extremes, greatest, lies_between
-from symgen.runtime.numerics.tolerances import INTEGRAL_ERROR, MASS_ERROR, NO_MASS
+from symgen.runtime.numerics.tolerances import INTEGRAL_CONVERGED, INTEGRAL_ERROR, MASS_ERROR, NO_MASS
 from symgen.runtime.ranges import Range
 
 _DISTRIBUTIONS_AT_ONCE = 64
@@ -149,23 +150,36 @@ class FrozenDistribution:
         is_short = support.step and greatest(high - low) <= 64 * support.step
         count = _DISTRIBUTIONS_AT_ONCE * (64 if is_short else 1)
         for start in range(0, self.rows, count):
-
-            def log_density(which: np.ndarray, points: np.ndarray, start: int = start) -> np.ndarray:
-                return self._log_density(which.ravel() + start, points.reshape(-1, 1)).reshape(points.shape)
-
             own = Range(low[start : start + count], high[start : start + count], *support[2:])
-            distribution = distribution_on(log_density, own)
-            if distribution.log_total.min() < -INTEGRAL_ERROR:
+            distribution = distribution_on(log_density := partial(self._log_pdfs_from, start), own)
+            if _mass_error(distribution) > INTEGRAL_CONVERGED and not support.step:
+                careful = partial(self._log_pdfs_near_ends, start, own)
+                if _mass_error(again := distribution_on(careful, own)) < _mass_error(distribution) / 2:
+                    distribution, log_density = again, careful
+            if extremes(distribution.log_total)[0] < -INTEGRAL_ERROR:
                 wider = distribution_on(log_density, own, widely=True)
-                distribution = (
-                    wider if abs(wider.log_total).max() < abs(distribution.log_total).max() / 2 else distribution
-                )
-            if not abs(worst := distribution.log_total[abs(distribution.log_total).argmax()]) < MASS_ERROR:
+                distribution = wider if _mass_error(wider) < _mass_error(distribution) / 2 else distribution
+            if not _mass_error(distribution) < MASS_ERROR:
+                worst = distribution.log_total[abs(distribution.log_total).argmax()]
                 raise SymgenError(
                     f"At these values the density's mass comes to {np.exp(worst):.6g} in "
                     "floating point, not 1. Check the values, or change the units so that they are nearer 1."
                 )
             yield start, distribution
+
+    def _log_pdfs_from(self, start: int, which: np.ndarray, points: np.ndarray) -> np.ndarray:
+        rows = which.ravel() + start if self._given else which
+        return self._log_density(rows, points.reshape(-1, 1)).reshape(points.shape)
+
+    def _log_pdfs_near_ends(self, start: int, ends: Range, which: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Beside an end that is not zero, a term such as 1 - x/3 needs more digits than a float has."""
+        found = self._log_pdfs_from(start, which, points)
+        gaps = np.minimum(points - ends.low[which], ends.high[which] - points)
+        if (near := (gaps > 0) & (gaps < 1e-6 * abs(points))).any():
+            columns = [points[near], *(column[which[near] + start] for column in self._given)]
+            exact = accurate_rows(self._kernels.log_density, columns, self._constants)
+            found[near] = np.where(np.isnan(exact), found[near], exact)
+        return found
 
     @cached_property
     def closed(self) -> ClosedDistribution | None:
@@ -205,6 +219,10 @@ class FrozenDistribution:
                 found = getattr(distribution, method)(np.arange(own.size) % count, own.ravel())
                 results[first : first + step, rows] = found.reshape(own.shape)
         return results.reshape(shape)
+
+
+def _mass_error(distribution: ContinuousDistribution | DiscreteDistribution) -> float:
+    return greatest(abs(distribution.log_total))
 
 
 def _whole_if_lattice(column: np.ndarray, allowed: Range) -> np.ndarray:
