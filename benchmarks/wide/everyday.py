@@ -96,6 +96,44 @@ def series_fit(random, size):
     return lambda: tuple(estimator.fit(column).params.values()), lambda: stats.norm.fit(column)
 
 
+@row("`np.cov`", 100)
+def vector_fit(random, size):
+    data, estimator = random.normal(size=(size, 5)), compiled("multivariate_normal")
+    return lambda: tuple(estimator.fit(data).params.values()), lambda: (data.mean(axis=0), np.cov(data.T, bias=True))
+
+
+@row("`np.average`, twice", 100)
+def weighted_fit(random, size):
+    data, weights, estimator = random.normal(3, 2, size), random.uniform(0.5, 2, size), compiled("normal")
+
+    def peer():
+        mean = np.average(data, weights=weights)
+        return mean, np.sqrt(np.average((data - mean) ** 2, weights=weights))
+
+    return lambda: tuple(estimator.fit(data, weights=weights).params.values()), peer
+
+
+@row("`gamma.fit`", 100, agree=as_high)
+def gamma_fit(random, size):
+    return scipy_fit("gamma", stats.gamma, random.gamma(2.5, 3, size), floc=0)
+
+
+@row("`poisson.rvs`", 100, agree=alike_draws)
+def poisson_sample_at_new_values(random, size):
+    estimator = compiled("poisson")
+    return (
+        lambda: estimator.sample(size, seed=random, lambda_=random.uniform(6.49, 6.51)),
+        lambda: stats.poisson.rvs(random.uniform(6.49, 6.51), size=size, random_state=random),
+    )
+
+
+@row("`dirichlet.logpdf`", 100)
+def dirichlet_log_density(random, size):
+    alpha, estimator = np.array([2, 3, 1.5, 5]), compiled("dirichlet")
+    data = random.dirichlet(alpha, size)
+    return lambda: estimator.log_density(data, alpha=alpha), lambda: stats.dirichlet.logpdf(data.T, alpha)
+
+
 @row("`weibull_min(...).mean`", 1)
 def fitted_mean(random, size):
     fit = compiled("weibull").fit(3 * random.weibull(1.7, 100))
