@@ -111,11 +111,18 @@ class HiddenMarkovSteps(Steps):
         super().__init__(kernels, sample, values, count)
         self._starts = _starts_of(lengths)
 
-    def expect(self, params: Params) -> Expectation:
+    def _emissions(self, params: Params) -> np.ndarray:
         scorer, emissions = self.scorer(params), np.empty((len(self.names), len(self._starts)))
         for block in scorer.in_cache(self.sample.rows).blocks():
             np.add(scorer.scores(block), scorer.base(block), out=emissions[:, places_of(block)])
-        _with_initial(emissions, params["initial"], self._starts)
+        return _with_initial(emissions, params["initial"], self._starts)
+
+    def objective(self, params: Params) -> float:
+        loglik = forward(self._emissions(params), params["transitions"], self._starts)
+        return loglik + self.solver.log_prior(params) if np.isfinite(loglik) else super().objective(params)
+
+    def expect(self, params: Params) -> Expectation:
+        scorer, emissions = self.scorer(params), self._emissions(params)
         loglik, posteriors, moves, _ = _if_possible(forward_backward(emissions, params["transitions"], self._starts))
 
         def counts(totals: np.ndarray) -> Params:

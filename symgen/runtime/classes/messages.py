@@ -10,7 +10,7 @@ from scipy import linalg
 
 from symgen.runtime.numerics.quick import extremes
 
-_LONGEST_SEGMENT = 200
+_LONGEST_SEGMENT = 136
 _PATHS_AT_ONCE = 2**16
 _MOST_IN_A_BAND = 3 * 2**16
 _MOST_RELAXED, _MOST_PATHS_RELAXED = 24, 2**13
@@ -73,8 +73,7 @@ def messages(arithmetic: Arithmetic, moves: np.ndarray, factors: np.ndarray, bre
             segments = _Segments(arithmetic, moves, factors, breaks, math.isqrt(count))
         segments.join_exactly()
         segments.run()
-    by_time = segments.found[:-1].transpose(*range(1, factors.ndim + 1), 0)
-    return by_time.reshape(*factors.shape[:-1], -1)[..., : len(breaks)]
+    return segments.by_time()[..., :count]
 
 
 def ends_of(starts: np.ndarray) -> np.ndarray:
@@ -163,7 +162,8 @@ class _Segments:
         self._length = length = longest if is_regular else min(length, _LONGEST_SEGMENT, longest)
         # In a step, a message shrinks by no more than the least move does.
         shrinking = -np.log10(moves.min() / moves.shape[-1]) if arithmetic is PLAIN else 0
-        self._rescaled = next((every for every in (_COMPARED, 2) if every * shrinking < 40), 1)
+        gaps = (_COMPARED,) if arithmetic is BEST_PATH else (8, 4, 2)
+        self._rescaled = next((every for every in gaps if every * shrinking < 40), 1)
         whole, rest = divmod(n, length)
         self._factors = np.empty((length, *states, whole + 1))
         by_time = np.moveaxis(self._factors, 0, -1)
@@ -190,6 +190,12 @@ class _Segments:
         for step in range(self._length):
             self._advanced(step, self.found[step], slice(None), self.found[step + 1])
 
+    def by_time(self) -> np.ndarray:
+        """The messages, written over its own copy of the factors, as fresh memory is slow."""
+        found = self._factors.reshape(*self.found.shape[1:], self._length)
+        found[...] = np.moveaxis(self.found[:-1], 0, -1)
+        return found.reshape(*found.shape[:-2], -1)
+
     def rerun_until_forgotten(self) -> bool:
         """Carry each segment's last message on. Once it is as it was, so are all that follow.
 
@@ -199,18 +205,15 @@ class _Segments:
         (states, count), length = found.shape[-2:], self._length
         places = np.arange(count)
         live = places[:-1][~self._restarts[-1, :-1]]
-        for _ in range(max(states // 3, _LEAST_RERUN // length, 1)):
+        for _ in range(max(states // 3, _LEAST_RERUN // length, 1 + (length == _LONGEST_SEGMENT))):
             if not len(live := live[live < count - 1] + 1):
                 return True
             found[0][..., live] = found[-1][..., live - 1]
             which = slice(None) if 2 * len(live) > count else live
             message = found[0][..., which]
             for step in range(length):
-                new, is_compared = (
-                    self._advanced(step, message, which),
-                    (step + 1) % _COMPARED == 0 or step + 1 == length,
-                )
-                if is_compared:
+                new = self._advanced(step, message, which)
+                if is_compared := (step + 1) % max(self._rescaled, _COMPARED) == 0 or step + 1 == length:
                     old = found[step + 1][..., which]
                     is_same = (abs(new - old) <= slack + relative * abs(new)) & (new > -np.inf) | (new == old)
                     live = places[which][~is_same.reshape(-1, new.shape[-1]).all(axis=0)]

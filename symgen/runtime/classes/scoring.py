@@ -181,7 +181,7 @@ class Scorer:
                 rows, block_rows=min(2 * rows.block_length, max(BLOCK_ROWS // self._count, _LEAST_SCORED_ROWS))
             )
         width = self._count + sum(weights.shape[1] for weights in self._weights) * self.is_linear
-        return replace(rows, block_rows=min(rows.block_length, max(3 * BLOCK_ROWS // 2 // width, _LEAST_SCORED_ROWS)))
+        return replace(rows, block_rows=min(rows.block_length, max(2 * BLOCK_ROWS // width, _LEAST_SCORED_ROWS)))
 
     def class_by_class(self, rows: Rows) -> Rows:
         """In blocks that repay Python's calls for each class."""

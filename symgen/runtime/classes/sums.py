@@ -35,6 +35,8 @@ class ClassSums:
         for own in (own for name, own in summaries.items() if name not in terms):
             if not isinstance(own, Covariance) or own.outer or len(set(own.names)) > 1 or rows.is_sparse:
                 return None
+            if own.names[0] in origins:
+                return None
             origins[own.names[0]] = terms[own.names[0]].mean(axis=0)
         is_narrow = all(term.ndim == 1 or term.shape[1] <= 4 for term in terms.values())
         return None if is_narrow and len(rows) > _MOST_IN_A_LONG_COLUMN else cls(summaries, origins)
@@ -46,8 +48,8 @@ class ClassSums:
             if type(summary) is Mean:
                 values = summary.term(*block.columns)
                 terms[name] = values = less_row(values, self._origins[name]) if name in self._origins else values
-            else:
-                values = np.square(terms[summary.names[0]])
+            else:  # In place: with two such arrays, the C library returns their memory after every block.
+                values = np.square(centred := terms.pop(summary.names[0]), out=centred)
             sums.append(block.sum(Grouped(values, (codes,), (count,))))
         return sums
 
