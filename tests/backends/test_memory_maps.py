@@ -15,7 +15,7 @@ def short_blocks(monkeypatch):
     monkeypatch.setattr(rows, "BLOCK_ROWS", 2**12)
     monkeypatch.setattr(selection, "_KEPT", 2**12)
     monkeypatch.setattr(streamed, "_MOST_MAPPED_AS_USUAL", 2**12)
-    monkeypatch.setattr("symgen.runtime.data.held.MOST_COPIED", 2**12)
+    monkeypatch.setattr("symgen.runtime.data.held._MOST_COPIED", 2**12)
     with sg.using(threads=1, backend="numpy"):
         yield
 
