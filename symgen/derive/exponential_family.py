@@ -88,7 +88,8 @@ class ExponentialFamily(DerivationOfResults):
         ]
         plural = "s" if form.etas[1:] else ""
         reason = say(
-            "The support does not depend on the parameters. So this is an exponential family, with natural "
+            "For parameters strictly inside their ranges, the support does not depend on them. So this is an "
+            "exponential family, with natural "
             f"parameter{plural} {{}}, statistic{plural} {{}} and log-partition function {{}}:",
             listing(form.etas), listing(self._statistics), form.name,
         )  # fmt: skip
@@ -125,7 +126,7 @@ class ExponentialFamily(DerivationOfResults):
             "the factorisation theorem, {} sufficient.",
             listing(totals), "these statistics are jointly" if totals[1:] else "this statistic is",
         )  # fmt: skip
-        if form.is_full:
+        if form.is_full and not any(variable.space.discrete for variable in write.model.params):
             words += (
                 f" The natural parameter{'s range' if totals[1:] else ' ranges'} over an open set, so "
                 f"{'they are' if totals[1:] else 'it is'} also complete and minimal.",

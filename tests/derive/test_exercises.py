@@ -180,3 +180,25 @@ def test_the_region_of_a_test_on_an_end_of_the_support():
     assert "x₍ₙ₎ < α^(1/n) θ₀" in sg.likelihood_ratio(sg.catalog.uniform_scale, null={"theta": "theta0"}).text()
     shifted = sg.likelihood_ratio(sg.catalog.shifted_exponential.fix(lambda_=1), null={"mu": 0})
     assert "x₍₁₎ > −(log α)/n" in shifted.text()
+
+
+@pytest.mark.parametrize(
+    ("make", "absent", "present"),
+    [
+        (lambda: sg.fisher(sg.catalog.uniform_scale).text(data=[1, 2, 4]), "Wilks", "on one side"),
+        (lambda: sg.likelihood_ratio(sg.catalog.poisson, null={"lambda": 0}).text(), "Infinity", "fewer outcomes"),
+        (lambda: sg.likelihood_ratio(sg.catalog.uniform, null={"a": 0}).text(), "Wald", "−2 log Λ"),
+        (lambda: sg.posterior(sg.catalog.normal, "jeffreys").text(), "prior's centre", "splits the data's squares"),
+        (lambda: sg.classifier(sg.catalog.uniform_scale).text(at={"theta": [2, 1]}), "x ≥ 1", "x ≤ 1"),
+    ],
+    ids=["edge", "degenerate null", "lower end", "flat prior", "end of a region"],
+)
+@pytest.mark.sweep(one_in=2)
+def test_a_stock_sentence_gives_way_where_it_would_be_false(make, absent, present):
+    text = " ".join(make().split())
+    assert present in text and absent not in text
+
+
+def test_simple_hypotheses_on_a_closed_end_are_refused():
+    with pytest.raises(sg.SymgenError, match="at an end of the parameter's space"):
+        sg.likelihood_ratio(sg.catalog.bernoulli, null={"p": 0.5}, alternative={"p": 1})

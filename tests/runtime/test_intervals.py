@@ -300,3 +300,11 @@ def test_a_nearly_flat_ridge(compiled):
     low, high = fit.interval()["r"]
     fixed = fitted(sg.catalog.negative_binomial.fix("r"), [0, 1, 2], weights=[38, 10, 2], r=low)
     assert (fit.log_likelihood - fixed.log_likelihood, high) == pytest.approx((DROP, np.inf), rel=1e-4)
+
+
+def test_the_standard_error_where_both_ends_move():
+    x, theta = sp.symbols("x theta")
+    family = sg.Family(1 / theta, data={x: sp.Interval(theta, 2 * theta)}, params={theta: sg.Positive})
+    # The estimate is half the maximum, which falls short of its end by an exponential amount with the mean theta/n.
+    fit = sg.mle(family).compile().fit(np.linspace(2.01, 3.98, 200))
+    assert fit.stderr["theta"] == pytest.approx(1.99 / 400, rel=1e-3)

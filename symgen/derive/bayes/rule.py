@@ -18,7 +18,7 @@ from symgen.derive.bayes.naming import name_of, stated_stage
 from symgen.derive.bayes.results import PosteriorResults, in_order
 from symgen.derive.bayes.squares import square_identities
 from symgen.derive.likelihood.statement import ranges_of
-from symgen.derive.likelihood.steps import likelihood_steps
+from symgen.derive.likelihood.steps import likelihood_steps, support_limits
 from symgen.model.model import model_of
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say, working_step
 from symgen.record.writer import Writer
@@ -155,6 +155,8 @@ def posterior_steps(results: PosteriorResults) -> list[Step]:
             kernel(results.log_posterior_density or results.later(joint.log_prior)),
             listing(notes) or naming,
         )
+    elif limits := support_limits(write):
+        forms[next(reversed(forms))] = say("if {}", listing(limits))
     lefts = chain([results.density(parameters, (), True)], repeat(None))
     lines = [
         line(left, "proportional", form, note=note) for left, (form, note) in zip(lefts, forms.items(), strict=False)

@@ -4,6 +4,7 @@ import sympy as sp
 
 from symgen.algebra.indexed import free_indices
 from symgen.algebra.matrices import is_matrix
+from symgen.algebra.nodes import holds
 from symgen.derive.bayes.results import PosteriorResults, in_order
 from symgen.record.steps import Step, line, say
 from symgen.record.written import InOrder, Ratio
@@ -25,6 +26,8 @@ def square_identities(results: PosteriorResults, section: str) -> list[Step]:
         line(sp.Sum(_square(row, t), write.rows), "=", split),
         line(InOrder(a * _square(t, u), b * _square(t, v)), "=", merged),
     )
+    if not holds(results.inference.joint.log_prior, [centre]):
+        return [Step(section, "one square", ("Completing the square splits the data's squares:",), lines[:1])]
     words = (
         "What completing the square leaves over comes from two identities. The first splits the data's squares, and "
         "the second merges the sample's square with the prior's"

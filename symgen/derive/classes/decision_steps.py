@@ -314,6 +314,7 @@ def how_solved(notation: ClassNotation, section: str, noun: str) -> list[Step]:
         )
     if classes.coupled:
         words.append(
-            f"The shared parameters and those of each {noun} depend on each other, so they are updated in turn."
+            f"The shared parameters and those of each {noun} depend on each other, so they are updated in turn. "
+            "In each formula the others stand at their latest values, and each turn raises the objective."
         )
     return [Step(section, "solver", (" ".join(words),))] if words else []

@@ -112,8 +112,9 @@ class EmSteps:
     def emission_steps(self) -> list[Step]:
         notation = self.notation
         opening = say(
-            "Maximise {} with the weights held fixed. Write {} for the total weight of {} {}.",
+            "Maximise {}{} with the weights held fixed. Write {} for the total weight of {} {}.",
             self.bound,
+            " plus the log-prior," if self.classes.with_prior else "",
             self._size,
             self.noun,
             notation.k,
@@ -151,11 +152,12 @@ class EmSteps:
 
     def outcome(self) -> list[Step]:
         classes, noun, ell = self.classes, self.noun, self.write.ell
+        prior = " plus the log-prior" if classes.with_prior else ""
         rises = say(
-            "The E-step makes the bound equal to {}, and the M-step raises the bound. So {} never falls, and where "
-            "the steps come to rest it is stationary.",
+            f"The E-step makes the bound equal to {{}}, and the M-step raises the bound{prior}. So {{}}{prior} never "
+            "falls. Where the steps come to rest it is stationary, if it is smooth there.",
             ell,
-            ell if not classes.with_prior else say("{} plus the log-prior", ell),
+            ell,
         )
         modes = f"There may be several local maxima, and renumbering the {noun}s changes nothing."
         if all(variable.space.discrete for variable in classes.model.data) or classes.with_prior:
@@ -169,9 +171,9 @@ class EmSteps:
             )
         else:
             best = (
-                f" The likelihood may also be unbounded: if a {noun} can close in on a few observations, its density "
-                "there grows without limit, and no global maximum exists. So in practice EM is run from several "
-                "starting values, and the highest local maximum that does not collapse is kept."
+                f" In practice EM is run from several starting values, and the highest maximum is kept. If a {noun}'s "
+                "parameters let it close in on a few observations, with its density there growing without limit, "
+                "the likelihood is unbounded. Runs that collapse in that way are discarded."
             )
         return [
             Step(OUTCOME, "ascent", rises, evidence=Evidence.PROVED),

@@ -1,5 +1,6 @@
 """A worked example: the rule and the error for two classes whose parameters are stated."""
 
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
@@ -13,6 +14,7 @@ from symgen.algebra.masses import ScalarDensity
 from symgen.algebra.matrices import Inv, Mat
 from symgen.algebra.nodes import size, symbol_of
 from symgen.algebra.simplifying import with_one_logarithm
+from symgen.algebra.spaces import SIDES
 from symgen.algebra.tails import Arccot, Phi, without_phi
 from symgen.algebra.tidy import multiplied_out
 from symgen.derive.bayes.results import in_order
@@ -26,7 +28,7 @@ from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
 from symgen.record.writer import in_full
 from symgen.record.written import Bracketed, Call, Evaluated, Given, InOrder, Named, Probability, Words
-from symgen.runtime.errors import require
+from symgen.runtime.errors import SymgenError, require
 from symgen.solve.integrate.expectation.distribution import density_of
 from symgen.verify.claims import fault
 from symgen.verify.compiled import agree
@@ -246,14 +248,25 @@ class WorkedExample:
     def _bounds(self, region: DecisionRegion) -> Line:
         x, (low, high, chosen), regions = self._write.plain(self._x), region, self._regions or []
         is_discrete, note = self._model.data[0].space.discrete, say("choose {}", self._steps.omega[chosen + 1])
-        below, above = ("<", ">") if chosen and not is_discrete else ("<=", ">=")
+        below, above = (
+            sign + ("=" if is_discrete or self._owner(end) == chosen else "") for sign, end in (("<", high), (">", low))
+        )
+        start = above.replace(">", "<")
         low, high = (self._cuts.get(end, end) for end in (low, high))
         if low == high:
             return line(x, "=", low, note=note)
         if region in (regions[0], regions[-1]):
             relation, end = (below, high) if region == regions[0] else (above, low)
             return line(x, relation, end, note=note)
-        return line(low, below, x, below, high, note=note)
+        return line(low, start, x, below, high, note=note)
+
+    def _owner(self, cut: sp.Expr) -> int:
+        """The class that is chosen at an end of a region. On the boundary itself that is the first."""
+        ends = [self._of_class(self._model.data[0].space.end(side), k) for side in SIDES for k in (0, 1)]
+        if cut.is_finite and cut in ends:
+            with suppress(SymgenError):
+                return list(self._fit.classes).index(self._fit.predict([float(cut)])[0])
+        return 0
 
     def _error(self) -> Step:
         error = self._fit.bayes_error()

@@ -122,10 +122,15 @@ def _numbers(notation: ClassNotation, fit: ClassFit, names: list[str], extra: Ma
         part = slice(first, first + MAX_COLUMNS)
         rows = [((name,), *((as_number(entry),) for entry in values[part])) for name, values in by_class.items()]
         blocks.append(Table(FIT, (("Quantity",), *((name,) for name in names[part])), _shortened(rows)))
+    unfinished = (
+        ""
+        if getattr(fit, "converged", True)
+        else "These are the values after the steps asked for, and not yet a maximum. "
+    )
     measures = {"Log-likelihood": fit.log_likelihood, "AIC": fit.aic, "BIC": fit.bic}
     rows = [((name,), (as_number(value),)) for name, value in shared.items()]
     common = (*_shortened(rows), *(((name,), (as_number(value),)) for name, value in measures.items()))
-    return [*blocks, Table(FIT, (("Quantity",), ("Value",)), common), Step(FIT, "criteria", (CRITERIA,))]
+    return [*blocks, Table(FIT, (("Quantity",), ("Value",)), common), Step(FIT, "criteria", (unfinished + CRITERIA,))]
 
 
 def _shortened(rows: list[Any]) -> tuple[Any, ...]:
@@ -137,4 +142,4 @@ def _history(notation: ClassNotation, fit: Any) -> Plot:
     what = "log-likelihood" + (" plus log-prior" if notation.classes.with_prior else "")
     steps = list(range(len(fit.history)))
     series = (Series("line", "", steps, fit.history.tolist(), 0), Series("points", "", steps, fit.history.tolist(), 0))
-    return Plot(FIT, (f"The {what} at each step of the best start.",), "step", what, series)
+    return Plot(FIT, (f"The {what} at each step of the run that is kept.",), "step", what, series)

@@ -46,7 +46,9 @@ def closing_step(ell: sp.Expr, has_one_maximum: bool = False) -> Step:
         "Choose a starting value, and repeat the E-step and the M-step until the change is negligible. No iteration "
         "lowers {}, the log-likelihood of the observed data.{}",
         ell,
-        "" if has_one_maximum else " EM may stop at a local maximum, so try several starts.",
+        ""
+        if has_one_maximum
+        else " EM may stop at a local maximum or another stationary point, so try several starts.",
     )
     return Step(ALGORITHM, "algorithm", words, detail=Detail.BRIEF)
 
@@ -57,7 +59,7 @@ def iterates_table(
     """Plain steps, until the digits that are shown stop changing."""
     rows, point = list[tuple[Prose, ...]](), start
     for count in range(_MOST_ITERATES + 1):
-        cells = tuple((f"{float(value):.4f}".replace("-", "−"),) for value in (*point.values(), loglik(point)))
+        cells = tuple((f"{float(value):z.4f}".replace("-", "−"),) for value in (*point.values(), loglik(point)))
         if rows and cells == rows[-1][1:]:
             break
         rows.append(((str(count),), *cells))

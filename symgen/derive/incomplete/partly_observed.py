@@ -13,7 +13,7 @@ from symgen.derive.joint.figures import SECTION
 from symgen.derive.mle import mle
 from symgen.model.censoring import PartlyObserved
 from symgen.record.sheet import Plot, Table
-from symgen.record.steps import Detail, Step, line, listing, say
+from symgen.record.steps import Detail, Step, as_number, line, listing, say
 from symgen.runtime.names import by_declared_name, name_of
 from symgen.verify.boxes import Reference
 
@@ -61,7 +61,7 @@ class PartlyObservedEm(ImputedEm):
         fit = estimator.fit(data, values=values, **options)
         start = {name_of(name): float(f"{0.8 * float(value):.2g}") for name, value in fit.params.items()}
         start |= by_declared_name(start, arguments.get("start"))
-        estimates = [line(self._write.hat(own), "=", sp.Float(fit.params[own.name], 4)) for own in self._params]
+        estimates = [line(self._write.hat(own), "=", as_number(fit.params[own.name])) for own in self._params]
 
         def loglik(at: Mapping[str, float]) -> float:
             return float(estimator.log_likelihood(data, values={**values, **at}, **options))

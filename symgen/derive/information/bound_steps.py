@@ -270,7 +270,12 @@ def _invariance(forms: Forms, targets: list[sp.Expr] | None) -> list[Step]:
     else:
         grad = sp.MatrixSymbol(write.names.kept("gradient", "G", "H"), _inverse(forms).rows, 1)
         rule = say("its variance is about {}, where {} is its gradient", sp.MatMul(grad.T, _inverse(forms), grad), grad)
-    reason = say("The estimate of a smooth function {} is {}. By the delta method {}.", plain, hat, rule)
+    reason = say(
+        "The estimate of a smooth function {} is {}. Where its derivative is not zero, by the delta method {}.",
+        plain,
+        hat,
+        rule,
+    )
     if targets is None:
         return [Step(LARGE, "delta method", reason)]
     examples = [target for target in targets if target not in model.parameters and size(target) < 20]

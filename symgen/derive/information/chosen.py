@@ -35,7 +35,8 @@ def target_steps(forms: Forms, target: sp.Expr) -> list[Step]:
     g, hat = sp.Symbol(write.names.kept("function", "g", "h", "q")), forms.mean(target, params)
     slopes = {p: simplified(derivative(target, p), write.model.signs) for p in params if holds(target, [p])}
     opening = say(
-        "The quantity of interest is {}. By invariance its estimate is {}. Differentiating,",
+        "The quantity of interest is {}. By invariance its estimate is {}. What follows holds where the derivative "
+        "is not zero. Differentiating,",
         line(write.call(g, params), "=", forms.mean(target)),
         hat,
     )

@@ -55,7 +55,8 @@ class Intervals:
             return []
         ends = PlusMinus(forms.mean(target, self._hats), self._z * forms.root(forms.mean(bound, self._hats)))
         reason = say(
-            "For the quantity of interest, use the delta method's standard error, and let {} cut off an upper tail "
+            "For the quantity of interest, use the delta method's standard error, where that is not zero, and let "
+            "{} cut off an upper tail "
             "of {} of the standard normal distribution. With a probability that tends to {},",
             self._z,
             self._alpha / 2,

@@ -37,6 +37,13 @@ _MEANINGS = {
     "least as low, each have at least half the allowed error as their probability. So it misses the true value "
     "with at most the allowed error, at every sample size.",
 }
+_AT_AN_EDGE = {
+    "Likelihood": "The likelihood interval keeps the values whose log-likelihood is within a cut-off of its maximum. "
+    "Where an extreme observation decides the estimate, the cut-off comes from that observation's distribution.",
+    "Wald": _MEANINGS["Wald"],
+    "Exact": "The exact one comes from the sampling distribution itself. Beside an extreme observation, all of the "
+    "allowed error is on one side.",
+}
 
 
 class UncertaintyBlocks:
@@ -112,7 +119,8 @@ class UncertaintyBlocks:
                 columns[f"{title}, {100 * self.level:g}%"] = fit.interval(
                     self.level, method, [v.name for v in variables]
                 )
-        words = [_MEANINGS[title.partition(",")[0]] for title in columns]
+        meanings = _AT_AN_EDGE if any(self._write.model.moving_ends()) else _MEANINGS
+        words = [meanings[title.partition(",")[0]] for title in columns]
         table = parameter_table(UNCERTAINTY, variables, columns, fit.axes)
         return [Step(UNCERTAINTY, "intervals", (" ".join(words),)), *table] if table else []
 

@@ -26,7 +26,7 @@ from symgen.verify.boxes import Reference
 
 Part = tuple[sp.Expr, sp.Expr]
 """A term of the objective: its name and its value."""
-LOCAL_MAXIMUM = "It may stop at a local maximum, so try several starts."
+LOCAL_MAXIMUM = "It may stop at a local maximum or another stationary point, so try several starts."
 
 
 class AscentDerivation(JointDerivation):

@@ -13,7 +13,7 @@ from symgen.algebra.textbook import by_counts
 from symgen.algebra.tidy import factored, multiplied_out
 from symgen.derive.likelihood.statement import density_call
 from symgen.model.model import FamilyModel
-from symgen.record.steps import Detail, Evidence, Prose, Step, line, listing, say, working_step
+from symgen.record.steps import Detail, Evidence, Line, Prose, Step, line, listing, say, working_step
 from symgen.record.writer import Writer
 from symgen.record.written import Named, Ordered
 from symgen.solve.maximise.natural import natural_form
@@ -70,12 +70,8 @@ def _logarithm(write: Writer, objective: sp.Expr, written: sp.Expr) -> Step:
     lines = [line(ell, "=", summed), line(None, "=", total)]
     if summed == total or write.counts or not varies(model.log_density):
         lines = [line(ell, "=", total)]
-    if limits := [(v, side) for v, side in model.moving_ends() if not varies(v.space.end(side)) and not v.shape]:
-        inside = (
-            line(write.mean(extreme(side, v.symbol)), "<=" if side > 0 else ">=", write.plain(v.space.end(side)))
-            for v, side in limits
-        )
-        lines[-1] = replace(lines[-1], note=say("if {}", listing([*inside])))
+    if limits := support_limits(write):
+        lines[-1] = replace(lines[-1], note=say("if {}", listing(limits)))
     reason: Prose = ("The logarithm is increasing, so we may maximise the log-likelihood, which is a sum:",)
     if model.groups:
         group = write.row(next(iter(model.groups))[0])
@@ -83,6 +79,15 @@ def _logarithm(write: Writer, objective: sp.Expr, written: sp.Expr) -> Step:
     return Step(
         LIKELIHOOD, "logarithm", reason, tuple(lines), sp.log(written), total, detail=Detail.BRIEF,
     )  # fmt: skip
+
+
+def support_limits(write: Writer) -> list[Line]:
+    """What the ends of the support that parameters move ask of the sample's extremes."""
+    return [
+        line(write.mean(extreme(side, v.symbol)), "<=" if side > 0 else ">=", write.plain(v.space.end(side)))
+        for v, side in write.model.moving_ends()
+        if not varies(v.space.end(side)) and not v.shape
+    ]
 
 
 def _as_powers(write: Writer, objective: sp.Expr) -> sp.Expr | None:
@@ -129,7 +134,12 @@ def _extremes(write: Writer) -> list[Step]:
         for x, side in shown
         if isinstance(x, Ordered)
     ]
-    return [Step(LIKELIHOOD, "extremes", say("We write {}.", listing(parts)), detail=Detail.BRIEF)] if parts else []
+    is_open = any(variable.space.is_open(side) for variable, side in write.model.moving_ends())
+    closing = (
+        " We count a moving end as part of the support. That changes no probability, and lets a maximum be attained."
+    )
+    words = say("We write {}.{}", listing(parts), closing if is_open else "")
+    return [Step(LIKELIHOOD, "extremes", words, detail=Detail.BRIEF)] if parts else []
 
 
 def _shorthands(write: Writer) -> Prose:

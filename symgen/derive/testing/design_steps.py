@@ -57,12 +57,18 @@ class DesignSteps:
 
         if design.size == 0 and threshold is None:
             words = say(
-                "With {}, even the most extreme outcome is too likely under {}, so only a randomised test can reject.",
+                "With {}, the outcomes with the most extreme ratio are together too likely under {}. The most powerful "
+                "test rejects on only a part of them, chosen at random or in any other way to have the right size. "
+                "The test that treats them all alike, which is used below, never rejects.",
                 listing(facts),
                 self._test.h0,
             )
         else:
-            rule = line(statistic, ">=" if self._test.side > 0 else "<=", rounded(design.threshold))
+            cut = rounded(design.threshold)
+            if is_simulated:  # The threshold may be a value with mass, which rounding must not leave out.
+                unit = self._test.side * 10.0 ** (np.floor(np.log10(abs(design.threshold) or 1)) - 3)
+                cut = as_number(np.floor(design.threshold / unit + 1e-6) * unit)
+            rule = line(statistic, ">=" if self._test.side > 0 else "<=", cut)
             words = say(
                 "With {}, the test rejects when {}. Its size is {}{}",
                 listing(facts),

@@ -10,6 +10,7 @@ import sympy as sp
 
 from symgen.algebra.indexed import free_indices
 from symgen.algebra.nodes import holds, size, symbol_of
+from symgen.algebra.spaces import SIDES
 from symgen.derive.information.of_likelihood import CheckedInformation
 from symgen.derive.mle import MaximumLikelihood
 from symgen.derive.result import Result, Results
@@ -86,11 +87,14 @@ class Maxima:
             "The Wald and score tests need the expected information, which this family lacks or which does not "
             "apply to it. Use the likelihood ratio."
         )
+        self.is_on_an_end = any(stated.get(v.symbol) == v.space.end(side) for v in model.params for side in SIDES)
+        """Whether the null value is on the edge of the parameter space."""
+        if self.is_on_an_end:
+            refusal = "The Wald and score tests need a null value inside the parameter space. Use the likelihood ratio."
+        is_regular = self.fisher and self.fisher.regular and not self.is_on_an_end
         full = self.fisher.estimator if self.fisher else self.full.compile()
         density = null.compile() if null else Results(Writer(model_of(self.hypothesis.restricted))).estimator
-        self.tests = RatioTests(
-            self.hypothesis, full, density, "" if self.fisher and self.fisher.regular else refusal, self.side
-        )
+        self.tests = RatioTests(self.hypothesis, full, density, "" if is_regular else refusal, self.side)
         fixed = (v for v in model.known if v.name in write.family.values and not v.shape)
         self.results.meanings |= {
             write.plain(v.symbol): exact(sp.Float(np.asarray(write.family.values[v.name]).item())) for v in fixed
@@ -175,7 +179,7 @@ class Maxima:
         def reference(trial: Reference) -> float:
             return float(trial["#ratio"] if key == "statistic" else getattr(trial["#both"], key))
 
-        shown = None if mean is None or size(mean) > MAX_SHOWN else self.total(mean)
+        shown = None if mean is None or size(mean) > MAX_SHOWN or mean.has(sp.zoo, sp.nan) else self.total(mean)
         where = say(", where {}", self.estimate_is(self.side)) if self.side else ()
         return Result(
             key, say(prompt, name) + where, name, None, reference, working=working, shown=shown, function=function

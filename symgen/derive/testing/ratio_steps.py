@@ -8,8 +8,7 @@ import numpy as np
 import sympy as sp
 
 from symgen.algebra.indexed import free_indices
-from symgen.algebra.nodes import holds, size
-from symgen.algebra.spaces import SIDES
+from symgen.algebra.nodes import Greatest, Least, holds, size
 from symgen.derive.likelihood.gradient import lagrangian_steps
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.likelihood.steps import likelihood_steps
@@ -134,7 +133,8 @@ def ratio_steps(test: Maxima) -> list[Step]:
         )
     ]
     ells, maxima = [test.call(write.ell, at_null) for at_null in (False, True)], statistics.maxima()
-    if any(test.model.moving_ends()):
+    is_degenerate = sp.Tuple(*maxima).has(sp.zoo, sp.nan)
+    if any(test.model.moving_ends()) or is_degenerate:
         steps.append(
             Step(
                 RATIO,
@@ -147,6 +147,14 @@ def ratio_steps(test: Maxima) -> list[Step]:
                 detail=Detail.BRIEF,
             )
         )
+    if is_degenerate:
+        words = say(
+            "The null value is at an end of its space, where the model allows fewer outcomes. Wilks' theorem does not "
+            "apply there, and the statistic {} is computed from the two maxima as they stand.",
+            ratio,
+        )
+        test.results.line(test.result("statistic", "the likelihood-ratio statistic {}", ratio, None))
+        return [*steps, Step(RATIO, "degenerate", words, detail=Detail.BRIEF)]
     if sum(map(size, maxima)) < 2 * MAX_SHOWN:
         lines = tuple(
             line(ell, "=", write.total(mean, test.model.parameters, bars=True))
@@ -193,7 +201,8 @@ def _undone(test: Maxima, statistic: Result) -> list[Result]:
         sign = 1 if value_of(weight, values) > 0 else -1
         power = sp.factor_terms(sp.expand_mul(sign * weight))
         bases[power] = bases.get(power, 1) * term.args[0] ** sign
-    short = {test.write.plain(name): test.write.mean(value, bars=True) for name, value in test.restricted.items()}
+    means = {name: value for name, value in test.restricted.items() if not value.has(Least, Greatest)}
+    short = {test.write.plain(name): test.write.mean(value, bars=True) for name, value in means.items()}
     short = {
         name: value for name, value in short.items() if not value.has(sp.Sum, Named, MatrixSum) and len(bases) == 1
     }
@@ -241,7 +250,7 @@ def _wilks(test: Maxima) -> Step:
             "The likelihood is not smooth in what is tested, so Wilks' theorem, with its chi-square "
             "distribution, does not apply.",
         )
-    elif any(null[v.symbol] == v.space.end(side) for v in tested for side in SIDES):
+    elif test.is_on_an_end:
         words = say(
             "The null value is on the edge of the parameter space, so Wilks' theorem does not apply as it "
             "stands. With one value on an edge, the estimate falls on that edge half the time in large "

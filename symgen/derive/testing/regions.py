@@ -358,7 +358,7 @@ class SimulatedRegion(Region):
 
     def size_words(self) -> Prose:
         return say(
-            "The sum has no standard distribution, so {} is found by simulating samples under {}: it is the "
-            "value that cuts off a tail of {}.",
+            "We find {} by simulating samples under {}: it is the value that cuts off a tail of {}, or if the sum is "
+            "discrete, the largest tail that is no more than that.",
             self._c, self._setting.h0, self._alpha,
         )  # fmt: skip

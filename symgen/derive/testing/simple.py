@@ -59,6 +59,11 @@ class SimpleTest:
         letters = (["H_0"], ["H_1"], ["alpha", "delta", "epsilon"], ["c", "C", "b"], ["k", "K", "A"])
         self.h0, self.h1, self.alpha, self.c, self.k = (sp.Symbol(self.write.names.fresh(*own)) for own in letters)
         self.log_ratio = expand_logs(self.change(model.log_density), model.signs)
+        require(
+            not self.log_ratio.has(sp.zoo, sp.nan, sp.oo, -sp.oo),
+            "One hypothesis is at an end of the parameter's space, where some outcomes are impossible, so the "
+            "log-likelihood ratio is infinite for them. Move that value inside the space.",
+        )
         if any(model.moving_ends()):
             self._by_extreme()
         else:

@@ -16,6 +16,7 @@ from symgen.runtime.densities import likelihood_at_estimate
 from symgen.runtime.distributions.simulation import FrozenDistribution
 from symgen.runtime.errors import require
 from symgen.runtime.kernels import Kernels
+from symgen.runtime.names import ByName
 from symgen.runtime.numerics.quick import extremes
 from symgen.runtime.numerics.tolerances import MASS_ERROR
 from symgen.runtime.solvers.least_squares import Factor
@@ -47,6 +48,17 @@ class FamilyUncertainty(Uncertainty):
     def _profile_ends(self, k: int, level: float) -> Sequence[float]:
         ends = super()._profile_ends(k, level)
         return [self._edge_end(end, level) for end in ends] if self._is_one_edge() else ends
+
+    def _spread(self) -> tuple[ByName[Any], np.ndarray]:
+        """The log-likelihood's slope is the extreme's rate only if the support's other end stays where it is."""
+        errors, covariance = super()._spread()
+        if not self._is_one_edge() or self.entries.step[0] or not covariance.item() > 0:
+            return errors, covariance
+        step = 1e-4 * self.curvature.by_edges[0].sum()
+        ratio = 1e-4 / -np.log(self._chance_inside(self.entries.point[0] + step))
+        if not 0.01 < abs(ratio - 1) < np.inf:
+            return errors, covariance
+        return ByName({name: ratio * error for name, error in errors.items()}), ratio**2 * covariance
 
     def _edge_p_value(self, k: int, value: float, drop: float) -> float:
         return self._chance_inside(value) if self._is_one_edge() else super()._edge_p_value(k, value, drop)

@@ -62,8 +62,8 @@ class KinkMove(Move):
         problem, write = self.problem, self.problem.write
         point, level, weight = self.quantile.args
         what = "observations" if weight == 1 else say("weights {}", write.row(weight, problem.named))
-        balance = "as many of the {} lie" if weight == 1 else "half of the {} lie"
-        fraction = say(balance + " below as above" if weight == 1 else balance + " below", what)
+        balance = "as much of the sample lies below as above" if weight == 1 else "half of the {} lie below"
+        fraction = say(balance) if weight == 1 else say(balance, what)
         reason = say(
             "The log-likelihood has a kink wherever {} passes one of the {}, and its derivative jumps there. "
             "The derivative changes sign where {}.",
