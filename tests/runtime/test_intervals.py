@@ -308,3 +308,12 @@ def test_the_standard_error_where_both_ends_move():
     # The estimate is half the maximum, which falls short of its end by an exponential amount with the mean theta/n.
     fit = sg.mle(family).compile().fit(np.linspace(2.01, 3.98, 200))
     assert fit.stderr["theta"] == pytest.approx(1.99 / 400, rel=1e-3)
+
+
+@pytest.mark.parametrize("level", [0.95, 0.999, 0.9999])
+def test_an_exact_interval_from_one_observation(level):
+    fit = sg.mle(sg.catalog.normal.fix(mu=0)).compile().fit([1.5])
+    ends = 1.5 / np.sqrt(stats.chi2.interval(level, 1))[::-1]
+    assert fit.interval(level, "exact")["sigma"] == pytest.approx(ends, rel=1e-4)
+    with pytest.raises(ValueError, match="Use a level up to"):
+        fit.interval(1 - 1e-7, "exact")

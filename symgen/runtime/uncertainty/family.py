@@ -24,7 +24,7 @@ from symgen.runtime.solvers.survey import local_maxima
 from symgen.runtime.stored import StoredPartial
 from symgen.runtime.uncertainty.intervals import Uncertainty
 from symgen.runtime.uncertainty.likelihood import Evaluate, Likelihood, jacobian_of
-from symgen.runtime.uncertainty.pivots import chance_of_sum, outward_root, quadratic_ends
+from symgen.runtime.uncertainty.pivots import chance_of_sign, chance_of_sum, outward_root, quadratic_ends
 from symgen.runtime.uncertainty.smoothness import smoothness_of, some_rows
 
 _MOST_ROWS_INTEGRATED = 1000
@@ -115,7 +115,7 @@ class FamilyUncertainty(Uncertainty):
     def _nodes_at(self, value: float) -> tuple[list[np.ndarray], np.ndarray, bool]:
         """The outcomes of one row, their masses, and whether they are on a lattice."""
         member = self._frozen(value)
-        return *next(member.nodes(512 if self._totals.n == 1 else 32))[1:], member.supports()[0].step is not None
+        return *next(member.nodes(32))[1:], member.supports()[0].step is not None
 
     def _score_end(self, side: int, level: float, nodes_at: Callable[[float], tuple[Any, ...]]) -> float:
         """Where the sample's score is in a tail of its own distribution. With a sufficient statistic, so is that."""
@@ -125,11 +125,21 @@ class FamilyUncertainty(Uncertainty):
 
         def tail_at(value: float) -> tuple[Any, ...]:
             # Only the step towards a near end shrinks, or the difference would be all rounding.
-            around = np.array([[value + 0.01 * min(unit, high - value)], [value - 0.01 * min(unit, value - low)]])
+            step = max(unit, abs(value - entries.point[0]) / 5)
+            around = np.array([[value + 0.01 * min(step, high - value)], [value - 0.01 * min(step, value - low)]])
             ahead, behind = around[::side]
             columns, masses, is_discrete = nodes_at(value)
             scores = logliks(columns, ahead) - logliks(columns, behind)
             total = entries.evaluate(ahead)[0] - entries.evaluate(behind)[0]
+            if count == 1 and not is_discrete:
+                require(
+                    level <= 0.9999, "Rounding hides such small tails of one observation. Use a level up to 0.9999."
+                )
+
+                def excess(outcomes: Any) -> Any:
+                    return logliks([outcomes], ahead) - logliks([outcomes], behind) - total
+
+                return lambda _: chance_of_sign(excess, columns[0][masses > 0], self._frozen(value).cdf), None, None
             return chance_of_sum(scores, masses, count, total, is_discrete), columns, scores
 
         def logliks(columns: Sequence[np.ndarray], at: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Exact distributions, for intervals that do not rest on a large sample."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import optimize, special
@@ -25,6 +26,19 @@ def outward_root(function: Callable[[float], float], start: float, stride: float
             return optimize.brentq(function, near, far, xtol=1e-10 * abs(far - near), rtol=1e-15)
         near, stride = far, 2 * stride
     return limit
+
+
+def chance_of_sign(function: Callable[[Any], Any], grid: np.ndarray, cdf: Callable[[Any], Any]) -> float:
+    """That a function of one continuous draw is not positive. No convolution smooths a sum over the grid here."""
+    grid = np.sort(grid[np.isfinite(function(grid))])
+    k = int(np.argmin(function(grid)))
+    left, right = grid[max(k - 1, 0)], grid[min(k + 1, len(grid) - 1)]
+    least = optimize.minimize_scalar(function, bounds=(left, right), options={"xatol": 1e-10 * (right - left)})
+    grid = np.union1d(grid, least.x)
+    is_below = function(grid) <= 0
+    brackets = ((grid[j], grid[j + 1]) for j in np.flatnonzero(np.diff(is_below)))
+    roots = [optimize.brentq(function, low, high, xtol=1e-12 * (high - low)) for low, high in brackets]
+    return float(np.diff([0, *(cdf(np.array(roots)) if roots else ()), 1])[int(not is_below[0]) :: 2].sum())
 
 
 def chance_of_sum(
