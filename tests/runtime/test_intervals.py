@@ -308,6 +308,12 @@ def test_the_standard_error_where_both_ends_move():
     # The estimate is half the maximum, which falls short of its end by an exponential amount with the mean theta/n.
     fit = sg.mle(family).compile().fit(np.linspace(2.01, 3.98, 200))
     assert fit.stderr["theta"] == pytest.approx(1.99 / 400, rel=1e-3)
+    k = sp.Symbol("k")
+    density = k * x ** (k - 1) / ((2**k - 1) * theta**k)
+    family = sg.Family(density, data={x: sp.Interval(theta, 2 * theta)}, params={theta: sg.Positive, k: sg.Positive})
+    fit = sg.mle(family).compile().fit(np.linspace(2.01**2, 3.98**2, 200) ** 0.5)
+    at_the_end = float(density.subs({x: 3.98, theta: 1.99, k: fit.params["k"]}))
+    assert fit.stderr["theta"] == pytest.approx(1 / (2 * 200 * at_the_end), rel=1e-3)
 
 
 @pytest.mark.parametrize("level", [0.95, 0.999, 0.9999])

@@ -16,7 +16,6 @@ from symgen.runtime.densities import likelihood_at_estimate
 from symgen.runtime.distributions.simulation import FrozenDistribution
 from symgen.runtime.errors import require
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.names import ByName
 from symgen.runtime.numerics.quick import extremes
 from symgen.runtime.numerics.tolerances import MASS_ERROR
 from symgen.runtime.solvers.least_squares import Factor
@@ -49,16 +48,15 @@ class FamilyUncertainty(Uncertainty):
         ends = super()._profile_ends(k, level)
         return [self._edge_end(end, level) for end in ends] if self._is_one_edge() else ends
 
-    def _spread(self) -> tuple[ByName[Any], np.ndarray]:
+    def _covariance(self) -> np.ndarray:
         """The log-likelihood's slope is the extreme's rate only if the support's other end stays where it is."""
-        errors, covariance = super()._spread()
-        if not self._is_one_edge() or self.entries.step[0] or not covariance.item() > 0:
-            return errors, covariance
-        step = 1e-4 * self.curvature.by_edges[0].sum()
-        ratio = 1e-4 / -np.log(self._chance_inside(self.entries.point[0] + step))
-        if not 0.01 < abs(ratio - 1) < np.inf:
-            return errors, covariance
-        return ByName({name: ratio * error for name, error in errors.items()}), ratio**2 * covariance
+        curvature, entries, covariance = self.curvature, self.entries, super()._covariance()
+        is_one_extreme = curvature.by_edges.shape[1] == 1 and curvature.on_edge.any() and not entries.step.any()
+        if not (is_one_extreme and self._has_alike_rows() and np.isfinite(curvature.by_edges).all()):
+            return covariance
+        ratio = 1e-4 / -np.log(self._chance_inside(entries.point + 1e-4 * curvature.by_edges[:, 0]))
+        scales = np.where(curvature.on_edge & (0.01 < abs(ratio - 1) < np.inf), ratio, 1)
+        return covariance * np.outer(scales, scales)
 
     def _edge_p_value(self, k: int, value: float, drop: float) -> float:
         return self._chance_inside(value) if self._is_one_edge() else super()._edge_p_value(k, value, drop)
@@ -80,22 +78,24 @@ class FamilyUncertainty(Uncertainty):
                     found = [self._score_end(side, level, nodes_at) for side in (-1, 1)]
         return super()._exact_ends(k, level) if found is None else found
 
+    def _has_alike_rows(self) -> bool:
+        return self._kernels.observes_one_number and not self._kernels.given and not self.entries.likelihood.prior
+
     def _is_one_distribution(self) -> bool:
-        """Whether one number decides the distribution of rows that are all alike."""
-        alike = self._kernels.observes_one_number and not self._kernels.given
-        return alike and len(self.entries.point) == 1 and not self.entries.likelihood.prior
+        """Whether one number decides the distribution of every row."""
+        return self._has_alike_rows() and len(self.entries.point) == 1
 
     def _is_one_edge(self) -> bool:
         return self._is_one_distribution() and bool(self.curvature.on_edge[0])
 
-    def _frozen(self, value: float) -> FrozenDistribution:
-        params = tuple(self.entries.arrays(np.array([value])))
+    def _frozen(self, point: Any) -> FrozenDistribution:
+        params = tuple(self.entries.arrays(np.atleast_1d(point)))
         return FrozenDistribution(self._kernels, Sample(Rows(()), params, self._totals.constants, self._totals.axes))
 
-    def _chance_inside(self, value: float) -> float:
-        """That every row falls inside the estimated support, were this the parameter."""
-        allowed = self._frozen(self.entries.point[0]).supports()[0]
-        low, high = self._frozen(value).cdf(np.array([allowed.low - (allowed.step or 0) / 2, allowed.high], float))
+    def _chance_inside(self, point: Any) -> float:
+        """That every row falls inside the estimated support, were these the parameters."""
+        allowed = self._frozen(self.entries.point).supports()[0]
+        low, high = self._frozen(point).cdf(np.array([allowed.low - (allowed.step or 0) / 2, allowed.high], float))
         return float((high - low) ** self._totals.n)
 
     def _edge_end(self, end: float, level: float) -> float:

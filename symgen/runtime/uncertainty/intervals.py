@@ -196,8 +196,11 @@ class Uncertainty:
             point[places] /= total if whole else 1
         return point
 
+    def _covariance(self) -> np.ndarray:
+        return self.curvature.covariance()
+
     def _spread(self) -> tuple[ByName[Any], np.ndarray]:
-        covariance, every = self.curvature.covariance(), self.entries.every
+        covariance, every = self._covariance(), self.entries.every
         return self.entries.by_name(np.sqrt(covariance.diagonal())), covariance[np.ix_(every, every)]
 
     def _intervals(self, ends: Callable[..., Any], level: float, names: Sequence[str] | None) -> ByName[Any]:
