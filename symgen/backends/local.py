@@ -81,7 +81,5 @@ def _smoothed(compiled: Any, factors: np.ndarray, transitions: np.ndarray, start
 
 
 def _best_path(compiled: Any, emissions: np.ndarray, moves: np.ndarray, starts: np.ndarray) -> np.ndarray | None:
-    path, origins = np.empty(len(starts), np.intp), np.empty(emissions.shape[::-1], np.min_scalar_type(len(moves)))
-    return (
-        path if compiled(np.ascontiguousarray(moves), np.ascontiguousarray(emissions), starts, origins, path) else None
-    )
+    path = np.empty(len(starts), np.intp)
+    return path if compiled(np.ascontiguousarray(moves), np.ascontiguousarray(emissions), starts, path) else None

@@ -32,25 +32,31 @@ def loop(transitions, factors, starts, filtered, gains, pairs):
 """With the number of states filled in, the inner loops unroll."""
 
 BEST_PATH = """\
-def loop(moves, emissions, starts, origins, path):
+def loop(moves, best, starts, path):
     states, n = {states}, len(starts)
-    best, reached, leader = numpy.zeros(states), numpy.zeros(states), 0
+    before, reached = numpy.zeros(states), numpy.zeros(states)
     for t in range(n):
-        reached[:] = 0.0 if starts[t] else -numpy.inf
-        origins[t] = leader
-        for j in range(0 if starts[t] else states):
+        for k in range(states):
+            reached[k] = 0.0 if starts[t] else before[0] + moves[0, k]
+        for j in range(1, 1 if starts[t] else states):
+            own = before[j]
             for k in range(states):
-                way = best[j] + moves[j, k]
-                origins[t, k] = j if way > reached[k] else origins[t, k]
-                reached[k] = max(way, reached[k])
-        reached += emissions[:, t]
-        leader = numpy.argmax(reached)
-        if not numpy.isfinite(reached[leader]):
+                way = own + moves[j, k]
+                reached[k] = way if way > reached[k] else reached[k]
+        top = -numpy.inf
+        for k in range(states):
+            reached[k] += best[k, t]
+            top = reached[k] if reached[k] > top or reached[k] != reached[k] else top
+        if not numpy.isfinite(top):
             return False
         for k in range(states):
-            best[k] = reached[k] - reached[leader]
+            best[k, t] = before[k] = reached[k] - top
     for t in range(n - 1, -1, -1):
-        path[t], leader = leader, origins[t, leader]
+        is_last, top = t == n - 1 or starts[t + 1], -numpy.inf
+        for j in range(states):
+            way = best[j, t] if is_last else best[j, t] + moves[j, path[t + 1]]
+            if way > top:
+                top, path[t] = way, j
     return True
 """
 

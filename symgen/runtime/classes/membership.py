@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from symgen.runtime.classes.sums import ClassSums
 from symgen.runtime.data.labels import Coded
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.reading import Sample
-from symgen.runtime.data.rows import Block, Rows, added, folded
+from symgen.runtime.data.rows import Block, Rows, folded
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.streamed import Streamed, joined_block, joined_blocks, rows_of
 from symgen.runtime.data.summaries import Summary, Weighed, merge_weighed, summarise
@@ -130,7 +131,7 @@ class Labelled(Membership):
             return sums.of(data, block.columns[-1], len(self.names))
 
         rows = self.source if self.source.is_sparse else replace(self.source, block_rows=self.sample.rows.block_length)
-        if (each := sums.states(*rows.reduce(of_block, added))) is None:
+        if (each := sums.states(*rows.reduce(of_block, lambda one, two: [*map(iadd, one, two)]))) is None:
             return super().totals(estimator, constants)
         return [Statistics(estimator, constants, self.sample.axes, *own) for own in each]
 

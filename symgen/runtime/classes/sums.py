@@ -60,7 +60,11 @@ class ClassSums:
         for name, summary in self._summaries.items():
             if type(summary) is Mean:
                 found = means[name] + self._origins[name] if name in self._origins else means[name]
-                rest = means[name] - (found - self._origins[name]) if name in self._origins else np.zeros(found.shape)
+                rest = (
+                    means[name] - (found - self._origins[name])
+                    if name in self._origins
+                    else np.broadcast_to(0.0, found.shape)
+                )
                 parts.append(map(Centre, total, found, rest))
             else:
                 parts.append(found := means[name] - means[summary.names[0]] ** 2)

@@ -157,13 +157,15 @@ class SparseRows(np.lib.mixins.NDArrayOperatorsMixin):
             step = max(MOST_MADE_DENSE // 16 // self.shape[1], 1)
             return np.concatenate([np.asarray(self[k : k + step]).sum(axis=1) for k in range(0, len(self), step)])
         if not by_column and (rare := self._exceptions):
-            data, ends = rare.values, rare.places.searchsorted(pattern.indptr)
-            usual = pattern.counts - np.diff(ends)
-            np.multiply(usual, rare.usual, out=totals, where=usual > 0)
+            rows = np.arange(len(self), dtype=np.min_scalar_type(len(self))).repeat(pattern.counts).take(rare.places)
+            usual = pattern.counts - np.bincount(rows, minlength=len(self))
+            totals = np.where(usual > 0, usual * rare.usual, 0.0) + np.bincount(rows, rare.values, len(self))
         else:
-            data, ends = self.data - pattern.stored(background) if by_column else self.data, pattern.indptr
-        filled = np.flatnonzero(np.diff(ends))
-        totals[filled] += np.add.reduceat(data, ends[filled], dtype=float)
+            data, filled = (
+                self.data - pattern.stored(background) if by_column else self.data,
+                np.flatnonzero(pattern.counts),
+            )
+            totals[filled] = np.add.reduceat(data, pattern.indptr[filled], dtype=float)
         if by_column:
             return totals + background.sum()
         absent = self.shape[1] - pattern.counts
