@@ -51,6 +51,14 @@ def penalised(name, prior):
     return sg.posterior(family, {"w": getattr(sg.catalog, prior).fix(mu=0)}).compile()
 
 
+@cache
+def non_negative(is_scaled):
+    sigma = sp.Symbol("sigma") if is_scaled else 1
+    density = sp.exp(-((y - sp.Trace(w.T * x)) ** 2) / (2 * sigma**2)) / (sp.sqrt(2 * sp.pi) * sigma)
+    spaces = {w: sg.NonNegative} | ({sigma: sg.Positive} if is_scaled else {})
+    return sg.mle(sg.Family(density, data={y: sg.Real}, given={x: sg.Real}, params=spaces)).compile()
+
+
 def with_errors(fit):
     return fit.params["w"], fit.stderr["w"]
 
@@ -76,6 +84,37 @@ def mixed_frame_errors(random, size):
         return found.params, found.bse * np.sqrt(1 - 6 / size)
 
     return lambda: with_errors(estimator.fit(values, x=frame)), peer
+
+
+@row("statsmodels `OLS`", 500, 10**5, agree=1e-6)
+def robust_errors(random, size):
+    (table, eta), estimator = design(random, size, 8), compiled("linear_regression")
+    values = random.normal(eta, 1 + abs(table[:, 1]))
+
+    def peer():
+        found = sm.OLS(values, table).fit(cov_type="HC0")
+        return found.params, found.bse
+
+    return lambda: with_errors(estimator.fit(values, x=table, errors="robust")), peer
+
+
+def non_negative_contest(random, size, is_scaled):
+    (table, eta), estimator = design(random, size, 10), non_negative(is_scaled)
+    values = random.normal(eta)
+    return (
+        lambda: estimator.fit(values, x=table).params["w"],
+        lambda: LinearRegression(fit_intercept=False, positive=True).fit(table, values).coef_,
+    )
+
+
+@row("scikit-learn `LinearRegression`", 200, 50_000, agree=1e-7)
+def non_negative_fit(random, size):
+    return non_negative_contest(random, size, False)
+
+
+@row("scikit-learn `LinearRegression`", 200, agree=1e-7)
+def non_negative_with_sigma(random, size):
+    return non_negative_contest(random, size, True)
 
 
 @row("statsmodels `Logit`", 200, 10**5, agree=1e-7)
@@ -175,14 +214,23 @@ def wide_ridge_fit(random, columns):
     )
 
 
-@row("scikit-learn `LogisticRegression`", 200, 50_000, agree=1e-2)
-def penalised_logistic_fit(random, size):
-    (table, eta), estimator = design(random, size, 20), penalised("logistic_regression", "normal")
+def penalised_logistic_contest(random, size, width):
+    (table, eta), estimator = design(random, size, width), penalised("logistic_regression", "normal")
     values = 1.0 * (random.random(size) < special.expit(eta))
     return (
         lambda: estimator.fit(values, x=table, sigma=1).params["w"],
         lambda: LogisticRegression(fit_intercept=False).fit(table, values).coef_[0],
     )
+
+
+@row("scikit-learn `LogisticRegression`", 200, 50_000, agree=1e-2)
+def penalised_logistic_fit(random, size):
+    return penalised_logistic_contest(random, size, 20)
+
+
+@row("scikit-learn `LogisticRegression`", 1000, 20_000, agree=1e-2)
+def wide_penalised_logistic_fit(random, size):
+    return penalised_logistic_contest(random, size, 300)
 
 
 @row("scikit-learn `LinearRegression`", 200, 10**5)

@@ -8,9 +8,9 @@ import sympy as sp
 from symgen.algebra.averages import is_inside, reaverage
 from symgen.algebra.calculus import derivative
 from symgen.algebra.expansion import degree
-from symgen.algebra.indexed import Binder, Entry, free_indices, fresh_index
+from symgen.algebra.indexed import Binder, Entry, free_indices, fresh_index, under_binders
 from symgen.algebra.kinks import has_row_kinks
-from symgen.algebra.matrices import Mat, is_column
+from symgen.algebra.matrices import Mat, is_column, normal
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import Avg, Greatest, Least, Quantile, Statistic, holds, mean_of, outermost, size, varies
 from symgen.algebra.signs import MAX_SIZE
@@ -244,7 +244,7 @@ class SearchWriter:
         inner = body.nested(columns)
         gradients = [gradient(profile, unknown) for unknown in unknowns]
         if columns is not None:
-            gradients = [reaverage(grad, unknowns) for grad in gradients]
+            gradients = [_in_fewer_means(reaverage(grad, unknowns)) for grad in gradients]
         inner.say("return ", tuple_of(inner.sources(*gradients, axes=[free_indices(unknown) for unknown in unknowns])))
         body.define(f"gradient(rows, {arguments})", inner)
         if columns is not None and not box.parameters:
@@ -262,7 +262,7 @@ class SearchWriter:
             return []
         if any(not a.parameter.is_Symbol or a.value.has(sp.Max, sp.Min, sp.Piecewise, *_ORDERED) for a in later):
             return []
-        form = predictor_form(self._recipe.model.log_density, [*unknowns, *(a.parameter for a in later)])
+        form = predictor_form(_searched_log_density(self._recipe), [*unknowns, *(a.parameter for a in later)])
         if form is None or (later and form.penalty != 0):
             return []
         inner, arguments = body.nested(columns), body.names.joined(unknowns)
@@ -320,6 +320,31 @@ class SearchWriter:
     def _gathered(self, statistic: sp.Expr) -> sp.Expr:
         self._gathering.gather([statistic])
         return statistic
+
+
+def _searched_log_density(recipe: Recipe) -> sp.Expr:
+    """A row's. Where the profile solves for nothing and is not the model's own, it is in other coordinates."""
+    if recipe.before or recipe.after or recipe.profile == recipe.objective or recipe.search and recipe.search.kinks:
+        return recipe.model.log_density
+    return normal(under_binders(recipe.profile, lambda node: node.body if isinstance(node, Avg) else node))
+
+
+def _in_fewer_means(gradient: sp.Expr) -> sp.Expr:
+    """mean(a x) - mean(b x) as mean((a - b) x), which reads a vector x once."""
+    groups = dict[sp.Expr, list[sp.Expr]]()
+    for term in sp.Add.make_args(gradient):
+        mean = term.as_coeff_Mul()[1]
+        factors = sp.Mul.make_args(mean.body) if isinstance(mean, Avg) else ()
+        vectors = [factor for factor in factors if free_indices(factor) or not factor.is_commutative]
+        is_plain = len(vectors) == 1 and isinstance(vectors[0], Entry | Mat)
+        groups.setdefault(vectors[0] if is_plain else term, []).append(term)
+
+    def weight(term: sp.Expr, vector: sp.Expr) -> sp.Expr:
+        number, mean = term.as_coeff_Mul()
+        return sp.Mul(number, *(factor for factor in sp.Mul.make_args(mean.body) if factor != vector))
+
+    merged = (mean_of(sp.Add(*(weight(t, x) for t in own)) * x) if own[1:] else own[0] for x, own in groups.items())
+    return sp.Add(*merged)
 
 
 def _is_quadratic_in_columns(model: FamilyModel) -> bool:

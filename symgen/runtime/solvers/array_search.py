@@ -24,7 +24,7 @@ from symgen.runtime.solvers.predictors import Narrowed
 from symgen.runtime.solvers.proximal import proximal_maximum
 from symgen.runtime.solvers.surface import Surface
 from symgen.runtime.solvers.survey import note_maxima, surveyed
-from symgen.runtime.solvers.verdict import the_maximum, unless_levelled_off
+from symgen.runtime.solvers.verdict import report_ties, the_maximum, unless_levelled_off
 from symgen.runtime.solvers.wide import wide_maximum
 
 _RANDOM_STARTS = 4
@@ -280,7 +280,7 @@ def _array_maximum(
 ) -> tuple[np.ndarray, float]:
     if current_context().warm:
         optimum = Multistart(surface).ascended(np.where(np.isnan(stated), first, stated))
-        if optimum.converged:
+        if report_ties(surface, optimum) or optimum.converged:
             return optimum.point, optimum.loglik
     pilot = surface if hints.frequencies else surface.on(max(_ARRAY_PILOT_ROWS, 50 * len(first)))
     if proved and len(first) <= MOST_BY_NEWTON_ALONE and (found := proved_maximum(surface, pilot, first)):
@@ -291,6 +291,7 @@ def _array_maximum(
         optima = (search := _explore_arrays(surface, first, stated, proved, hints)).optima
     optima = [unless_levelled_off(surface, optimum) for optimum in optima] if proved else optima
     note_maxima([] if proved else search.optima)
+    report_ties(surface, max(optima, key=lambda optimum: optimum.loglik))
     best = the_maximum(surface, optima, 0 if proved else search.tried, hints.powers(surface))
     return best.point, best.loglik
 

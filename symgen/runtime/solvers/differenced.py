@@ -9,8 +9,9 @@ from scipy import optimize
 
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.numerics.rounding import EPSILON, Rounded
-from symgen.runtime.numerics.tolerances import DIFFERENCE_STEP, SINGULAR
+from symgen.runtime.numerics.tolerances import DIFFERENCE_STEP, SAME_OPTIMUM, SINGULAR
 from symgen.runtime.ranges import Range
+from symgen.runtime.solvers.bounded import bounded_ascent
 from symgen.runtime.solvers.surface import Domain, Surface
 
 Gradient = Callable[[Rows | None, Any], np.ndarray]
@@ -34,7 +35,7 @@ class DifferencedSurface(Surface):
     ) -> None:
         super().__init__(loglik, gradient, ranges, rows, False, domain)
         self._gradient, self._noise, self._widths = gradient, noise, np.ones(len(ranges))
-        self._exact = exact
+        self._exact, self.has_exact_hessian = exact, exact is not None
         self._last: tuple[Rows | None, bytes, float] = None, b"", 0.0
 
     def loglik(self, point: np.ndarray) -> float:
@@ -103,11 +104,13 @@ class DifferencedSurface(Surface):
         return hessian
 
     def improved(self, start: np.ndarray) -> np.ndarray:
-        """By L-BFGS-B, which settles many closed ends at once and needs no Hessian on the way."""
+        """By methods that settle many closed ends at once. L-BFGS-B also needs no Hessian on the way."""
         if not (self.has_many_ends or len(start) > MOST_BY_NEWTON_ALONE) or not np.isfinite(
             loglik := self.loglik(start)
         ):
             return start
+        if len(start) <= MOST_BY_NEWTON_ALONE and (near := bounded_ascent(self, start, SAME_OPTIMUM)):
+            return near.point
         boxed = self.closed.any(axis=0)
         inner = np.where(boxed & ((start == self.low) | (start == self.high)), self.middle(), start)
         jacobian = self.transform.derivatives(inner)[0]

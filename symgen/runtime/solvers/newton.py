@@ -240,11 +240,12 @@ class NewtonAscent:
 
     def _release(self) -> bool:
         """Leave a closed end, if the surface rises away from it."""
+        to_beat = self.loglik + 4 * EPSILON * (1 + abs(np.nan_to_num(self.loglik))) if self._left_from else math.inf
         for k, origin in self._left_from.items():
             for fraction in (0.3, 1e-2, 1e-4, 1e-6, 1e-9, 1e-12, 1e-15):
                 point = self.point.copy()
                 point[k] += fraction * (origin - point[k])
-                if self.surface.loglik(point) > self.loglik + 4 * EPSILON * (1 + abs(np.nan_to_num(self.loglik))):
+                if self.surface.loglik(point) > to_beat:
                     del self._left_from[k]
                     self.free[k], self._releases = True, self._releases + 1
                     self._go(point)

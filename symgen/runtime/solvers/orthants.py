@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symgen.runtime.errors import SymgenError
+from symgen.runtime.numerics.tolerances import LOGLIK_EQUAL
 from symgen.runtime.solvers.context import SearchContext, StartCount, current_context, report
+from symgen.runtime.solvers.verdict import Tied
 
 _MOST_ENUMERATED = 2
 
@@ -48,7 +50,8 @@ def best_orthant(
         while (stuck := np.concatenate([np.ravel(last.found[k]) == 0 for k in kinks])).any():
             other = solved(np.where(stuck, -last.sides, last.sides), dict(zip(names, last.found, strict=False)), True)
             if not other.loglik > last.loglik + 1e-14 * abs(last.loglik):
-                break
+                is_tied = isinstance(other.refusal, Tied) and other.loglik > last.loglik - LOGLIK_EQUAL
+                return other if is_tied else last
             last = other
         return last
 
@@ -60,10 +63,10 @@ def best_orthant(
             start[names[k]] = abs(start[names[k]] - centre)
     if cuts[-1] <= _MOST_ENUMERATED:
         every = (solved(np.array(sides), start, outer.warm) for sides in product((1.0, -1.0), repeat=cuts[-1]))
-        best = max(every, key=lambda orthant: orthant.loglik)
+        best = max(every, key=lambda orthant: orthant.loglik + LOGLIK_EQUAL * isinstance(orthant.refusal, Tied))
     else:
         best = crossed(solved(sides, start, True))
-        if not outer.warm:
+        if not (outer.warm or isinstance(best.refusal, Tied)):
             best = crossed(checked := solved(best.sides, dict(zip(names, best.found, strict=False)), False))
             best = best._replace(starts=checked.starts)
     report(best.starts, best.refusal)

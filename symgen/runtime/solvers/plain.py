@@ -12,6 +12,7 @@ from scipy import linalg
 
 from symgen.runtime.numerics.quick import extremes, greatest
 from symgen.runtime.numerics.tolerances import LOGLIK_ROUNDING, SAME_OPTIMUM, STEP_CONVERGED
+from symgen.runtime.solvers.bounded import bounded_ascent
 from symgen.runtime.solvers.newton import NewtonAscent, Optimum, newton_direction, reached_among
 from symgen.runtime.solvers.surface import Surface
 
@@ -30,6 +31,11 @@ def ascent(surface: Surface, start: np.ndarray, known: Sequence[Optimum] = ()) -
 
 def proved_maximum(surface: Surface, pilot: Surface, start: np.ndarray) -> Optimum | None:
     """Where any stationary point is the maximum, the objective is needed only there."""
+    if surface.has_closed_ends and not surface.domain:
+        near = pilot is not surface and bounded_ascent(pilot, start, _PILOT_STEP)
+        found = bounded_ascent(surface, near.point if near else start)
+        if found and found.converged:
+            return found
     found = stationary_point(surface, pilot, start)
     return replace(found, loglik=loglik) if found and math.isfinite(loglik := surface.loglik(found.point)) else None
 

@@ -66,6 +66,8 @@ class Surface:
 
     has_separate_objective = False
     """Whether the derivatives come without the objective."""
+    has_exact_hessian = False
+    """Whether it is over arrays, and has a formula for their Hessian."""
 
     def __init__(
         self,

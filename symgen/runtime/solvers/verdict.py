@@ -16,6 +16,7 @@ from symgen.runtime.numerics.tolerances import (
     SAME_OPTIMUM,
     TINY,
 )
+from symgen.runtime.solvers.bounded import tied_entries
 from symgen.runtime.solvers.context import StartCount, report
 from symgen.runtime.solvers.differenced import MOST_BY_NEWTON_ALONE
 from symgen.runtime.solvers.newton import NewtonAscent, Optimum
@@ -30,6 +31,18 @@ _CERTAIN = (
     "No estimate exists: the likelihood rises towards 1, where every row is certain. That happens when all the rows "
     "are censored on one side, or the covariates separate the outcomes. Add rows that were seen exactly, or overlap."
 )
+
+
+class Tied(SymgenError):
+    """The refusal of a maximum that is a whole line."""
+
+
+def report_ties(surface: Surface, optimum: Optimum) -> bool:
+    """An ascent that holds an entry on a closed end does not see a level line that leads away from there."""
+    may_hide = surface.has_closed_ends and surface.has_exact_hessian and np.isfinite(optimum.loglik)
+    if tied := may_hide and tied_entries(surface, optimum.point):
+        report(refusal=Tied(_NOT_UNIQUE.format(listed(tied[:6]))))
+    return bool(tied)
 
 
 def is_near(surface: Surface, optimum: Optimum, point: np.ndarray, widths: float) -> bool:

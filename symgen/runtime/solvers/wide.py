@@ -1,6 +1,7 @@
 """A concave objective of more coefficients than rows, or than a Hessian could hold, as for a vocabulary."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -18,6 +19,7 @@ from symgen.runtime.solvers.differenced import MOST_BY_NEWTON_ALONE
 from symgen.runtime.solvers.predictors import Rooted
 
 _MOST_WITH_A_HESSIAN, _MOST_WOODBURY_ROWS, _MOST_WOODBURY_STEPS = 2000, 1000, 25
+_REMEMBERED_STEPS = 6
 _GRADIENT_LEFT = 1e-7
 """Of that at the start."""
 
@@ -30,14 +32,16 @@ def wide_maximum(
     second_order: Any,
     penalty: Any,
 ) -> tuple[list[Any], float] | None:
-    """By Newton's method among the rows, or else L-BFGS. None unless the unknowns are many, and unbounded."""
+    """By Newton's method among the rows, or else by L-BFGS. None unless the unknowns are many, and unbounded."""
     shapes = [unknown.shape for unknown in unknowns.values()]
     ends = [*accumulate(map(math.prod, shapes))]
     if ends[-1] <= MOST_BY_NEWTON_ALONE or any(u.allowed != Range() or u.excesses or u.kink for u in unknowns.values()):
         return None
 
     def arrays(point: np.ndarray) -> list[Any]:
-        return [part.reshape(shape)[()] for part, shape in zip(np.split(point, ends[:-1]), shapes, strict=True)]
+        return [
+            point[start:end].reshape(shape)[()] for start, end, shape in zip([0, *ends], ends, shapes, strict=False)
+        ]
 
     def joined(parts: Sequence[Any]) -> np.ndarray:
         return np.concatenate([np.ravel(own + np.zeros(shape)) for own, shape in zip(parts, shapes, strict=True)])
@@ -46,11 +50,20 @@ def wide_maximum(
         return -profile(rows, *arrays(point)), -joined(gradient(rows, *arrays(point)))
 
     start = np.zeros(ends[-1])
-    if type(rows) is Rows and len(rows) < min(ends[-1] / len(ends), _MOST_WOODBURY_ROWS) and penalty.is_quadratic:
-        block = Rooted(next(replace(rows, block_rows=len(rows)).blocks()))
-        curvatures = joined(penalty.gradient(*arrays(start))) - joined(penalty.gradient(*arrays(start + 1)))
-        if best := _by_woodbury(loss, lambda point: second_order(block, *arrays(point)), curvatures):
-            return arrays(best[0]), best[1]
+    if penalty.is_quadratic:
+        ways = (start, start + 1, mixed := np.cos(np.arange(len(start))))
+        origin, *pulls = (joined(penalty.gradient(*arrays(way))) for way in ways)
+        curvatures = origin - pulls[0]
+        if type(rows) is Rows and len(rows) < min(ends[-1] / len(ends), _MOST_WOODBURY_ROWS):
+            block = Rooted(next(replace(rows, block_rows=len(rows)).blocks()))
+            if best := _by_woodbury(loss, lambda point: second_order(block, *arrays(point)), curvatures):
+                return arrays(best[0]), best[1]
+        is_diagonal = (abs(origin - pulls[1] - curvatures * mixed) < 1e-6 * curvatures).all()
+        if (
+            is_diagonal
+            and (point := _by_gradients(lambda at: joined(gradient(rows, *arrays(at))), curvatures)) is not None
+        ):
+            return arrays(point), profile(rows, *arrays(point))
     if ends[-1] <= _MOST_WITH_A_HESSIAN:
         return None
     allowed = _GRADIENT_LEFT * abs(loss(start)[1]).max()
@@ -60,6 +73,32 @@ def wide_maximum(
         words = "No estimate was found: the search did not converge. Give the columns like scales, or a stronger prior."
         report(refusal=SymgenError(words))
     return arrays(found.x), -found.fun
+
+
+def _by_gradients(gradient_at: Callable[[np.ndarray], np.ndarray], curvatures: np.ndarray) -> np.ndarray | None:
+    """L-BFGS, with the slope along each step as its judge. None unless it converges fast.
+
+    Minus the Hessian exceeds diag(curvatures), the penalty's, so the gradient alone bounds Newton's step.
+    """
+    gradient = gradient_at(point := np.zeros(len(curvatures)))
+    pairs, unit = deque[Any](maxlen=_REMEMBERED_STEPS), 1.0
+    allowed = 1e3 * math.sqrt(gradient.dot(gradient / curvatures))
+    while STEP_CONVERGED <= (bound := math.sqrt(gradient.dot(gradient / curvatures))) < (allowed := 0.7 * allowed):
+        step, lengths = gradient.copy(), []
+        for move, fall, product in reversed(pairs):
+            lengths.append(move.dot(step) / product)
+            step -= lengths[-1] * fall
+        step *= unit
+        for move, fall, product in pairs:
+            step += (lengths.pop() - fall.dot(step) / product) * move
+        after, slope = gradient_at(point + step), step.dot(gradient)
+        if step.dot(after) < -slope:  # It has overshot, so a secant shortens it.
+            after = gradient_at(point + (step := step * slope / (slope - step.dot(after))))
+        if not (product := step.dot(fall := gradient - after)) > 0:
+            return None
+        pairs.append((step, fall, product))
+        point, gradient, unit = point + step, after, product / fall.dot(fall)
+    return point if bound < STEP_CONVERGED else None
 
 
 def _by_woodbury(loss: Callable[..., Any], root_at: Callable[..., Any], curvatures: np.ndarray) -> Any:
