@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from symgen.cli.columns import WEIGHT, Columns, calls_for_copies, match_columns
 from symgen.cli.constants import known_values, start_values
@@ -49,6 +48,7 @@ class Fitting:
         roles: Roles,
         known: Mapping[str, str],
         settings: Mapping[str, Any],
+        is_shown: bool,
     ) -> None:
         self._path, self._layout, self._roles, self._settings = path, layout, roles, dict(settings)
         pieces = read_pieces(path, layout)
@@ -56,7 +56,7 @@ class Fitting:
         self._pieces: Iterator[DataTable] = chain(ahead, pieces)
         self._head, self._is_large = ahead[0], len(ahead) > 1
         self.notes = self._head.notes
-        self._derivation = load_derivation(request, partial(calls_for_copies, self._head, roles))
+        self._derivation = load_derivation(request, partial(calls_for_copies, self._head, roles), is_shown)
         self._estimator: Any = self._derivation.compile()
         if not hasattr(self._estimator, "fit"):
             raise SymgenError(f"'{self._derivation.title}' fits no data. Use symgen derive, or another --what.")
@@ -180,6 +180,8 @@ class Fitting:
 
     def _shown(self) -> Iterator[DataTable]:
         """The pieces, with a progress bar if they are several and this is a terminal."""
+        from tqdm import tqdm
+
         if not self._is_large:
             yield from self._pieces
             return

@@ -16,7 +16,6 @@ from symgen.files import decoded, protect
 from symgen.model.family import Family
 from symgen.model.graph import Graph
 from symgen.runtime.errors import SymgenError
-from symgen.sheets.options import merged, read_options
 
 Declared = Family | Graph | Derivation
 SETTINGS = "course.toml"
@@ -26,6 +25,8 @@ OPENING = ("title", "remarks")
 
 def read_course(folder: Path) -> dict[str, Any]:
     """The sheet options in a folder's settings file."""
+    from symgen.sheets.options import read_options
+
     path = folder / SETTINGS
     if not path.is_file():
         return {}
@@ -43,6 +44,8 @@ def read_course(folder: Path) -> dict[str, Any]:
 
 class ModelFile:
     def __init__(self, path: Path, course: Mapping[str, Any]) -> None:
+        from symgen.sheets.options import merged
+
         self.path = path
         protect(path)
         defined = _run(path)
@@ -63,6 +66,8 @@ class ModelFile:
 
     def options_of(self, derivation: Derivation, alone: bool) -> dict[str, Any]:
         """A derivation that is `alone` on the sheet takes the file's title and remarks."""
+        from symgen.sheets.options import merged
+
         inherited = {name: value for name, value in self.options.items() if alone or name not in OPENING}
         options = merged(inherited, derivation.options)
         remarks = [layer["remarks"] for layer in (inherited, derivation.options) if layer.get("remarks")]
@@ -101,6 +106,8 @@ def _models_in(defined: Mapping[str, Any]) -> Iterator[tuple[str, Declared]]:
 
 
 def _own_options(path: Path, defined: Mapping[str, Any]) -> dict[str, Any]:
+    from symgen.sheets.options import read_options
+
     notation = defined.get("notation", {})
     if not isinstance(notation, Mapping):
         raise SymgenError(f"{path}: notation must map sheet options to values, as in notation = {{'log': 'ln'}}.")

@@ -1,15 +1,16 @@
-"""What every verb returns."""
+"""What every verb returns. Sheets and marking are imported when they are used, as a fit needs neither."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 
-from symgen import sheets
 from symgen.files import together
 from symgen.model.family import Family
 from symgen.record.question import Question
@@ -17,15 +18,13 @@ from symgen.record.sheet import Plot, Sheet, Table, in_sections
 from symgen.record.steps import Step, in_short
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.names import by_declared_name, declared_name, name_of
-from symgen.sheets.options import merged, read_options
-from symgen.teach.answers import check_answer
-from symgen.teach.examiner import Examiner
-from symgen.teach.functions import check_function
-from symgen.teach.numerical import check_number
-from symgen.teach.roster import ClassKey, Roster, Value, require_same_numbers, students_of
-from symgen.teach.verdict import Verdict
-from symgen.teach.working import Working, check_working
-from symgen.teach.worksheet import Handout, Pages, Worksheet, usual_questions, worksheet_paths
+
+if TYPE_CHECKING:
+    from symgen.teach.examiner import Examiner
+    from symgen.teach.roster import ClassKey, Roster, Value
+    from symgen.teach.verdict import Verdict
+    from symgen.teach.working import Working
+    from symgen.teach.worksheet import Handout, Pages
 
 Names = Mapping[Any, str] | None
 
@@ -55,6 +54,8 @@ class Derivation:
 
     def save(self, path: str | PathLike[str], **options: Any) -> Path:
         """Write the sheet as .pdf, .html, .tex or .md. With `data=`, it ends with the fit and a figure."""
+        from symgen import sheets
+
         sheet, options = self.sheet(options)
         return sheets.save(sheet, path, **options)
 
@@ -62,18 +63,26 @@ class Derivation:
         raise SymgenError(f"{self.title!r} has no estimator to compile or fit. Save its sheet, or check answers.")
 
     def latex(self, **options: Any) -> str:
+        from symgen import sheets
+
         sheet, options = self.sheet(options)
         return sheets.latex(sheet, **options)
 
     def html(self, **options: Any) -> str:
+        from symgen import sheets
+
         sheet, options = self.sheet(options)
         return sheets.html(sheet, **options)
 
     def markdown(self, **options: Any) -> str:
+        from symgen import sheets
+
         sheet, options = self.sheet(options)
         return sheets.markdown(sheet, **options)
 
     def text(self, **options: Any) -> str:
+        from symgen import sheets
+
         sheet, options = self.sheet(options)
         return sheets.text(sheet, **options)
 
@@ -91,6 +100,8 @@ class Derivation:
     @property
     def exercises(self) -> list[str]:
         """The questions that a worksheet asks, unless it is given others."""
+        from symgen.teach.worksheet import usual_questions
+
         return usual_questions(self.questions)
 
     @property
@@ -101,6 +112,8 @@ class Derivation:
 
     def exercise_sheets(self, options: Mapping[str, Any]) -> tuple[Sheet, Sheet]:
         """The exercises, without numbers to work out, and their solutions."""
+        from symgen.teach.worksheet import Handout
+
         pages_of = self._exercises(Handout(self.exercises), options.get("names"))
         pages = pages_of(self.sheet({**options, "data": None})[0])
         return pages.exercises[0], pages.solutions
@@ -116,18 +129,26 @@ class Derivation:
         return self._verdict(question, str(answer), all_constants, names)
 
     def _verdict(self, question: str, answer: str, all_constants: bool, names: Names) -> Verdict:
+        from symgen.teach.answers import check_answer
+
         return check_answer(self._examiner(names), question, answer, all_constants)
 
     def check_steps(self, lines: str | Sequence[str], question: str | None = None, *, names: Names = None) -> Working:
         """Judge each line of a student's working. Lines that name no result are taken to be about `question`."""
+        from symgen.teach.working import check_working
+
         return check_working(self._examiner(names), lines, question)
 
     def check_function(self, question: str, function: Callable[..., Any], *, all_constants: bool = False) -> Verdict:
         """Judge a student's Python function of the data and the parameters."""
+        from symgen.teach.functions import check_function
+
         return check_function(self._examiner(None).marker(question), function, all_constants)
 
     def check_number(self, question: str, answer: str, right: Value) -> Verdict:
         """Judge the answer to a numerical exercise, against its value in a key."""
+        from symgen.teach.numerical import check_number
+
         return check_number(self._examiner(None).marker(question), answer, right)
 
     def worksheet(
@@ -142,6 +163,10 @@ class Derivation:
         **options: Any,
     ) -> list[Path]:
         """Write the exercises, a file for each variant or student, then their solutions, and for a roster its key."""
+        from symgen import sheets
+        from symgen.teach.roster import require_same_numbers, students_of
+        from symgen.teach.worksheet import Handout, worksheet_paths
+
         students = [] if roster is None else students_of(roster)
         require(not students or variants <= 1, "A roster gives each student a variant. Leave out variants.")
         handout = Handout([*questions] or self.exercises, variants, seed, room, students)
@@ -163,6 +188,9 @@ class Derivation:
         return paths
 
     def _key(self, handout: Handout, pages: Pages, options: Mapping[str, Any]) -> ClassKey:
+        from symgen.sheets.options import read_options
+        from symgen.teach.roster import ClassKey
+
         asked = {str(number): name for number, name in enumerate([*handout.questions, *pages.numerical], 1)}
         values = dict(zip([*asked][len(handout.questions) :], pages.values, strict=True))
         names = read_options(options).display_names(pages.solutions.vocabulary.size)
@@ -170,22 +198,31 @@ class Derivation:
 
     def sheet(self, options: Mapping[str, Any]) -> tuple[Sheet, dict[str, Any]]:
         """The sheet, and those of the options that are about its looks."""
+        from symgen.sheets.options import merged
+
         options = merged(self.options, options)
         blocks = in_sections(self._blocks(options), options.pop("sections", ()))
         names = by_declared_name(self.family.params | self.family.known, self.family.names, options.get("names"))
         return Sheet(self.title, self._write.names.vocabulary, blocks), options | {"names": names}
 
     def _exercises(self, handout: Handout, names: Names) -> Callable[[Sheet], Pages]:
+        from symgen.teach.worksheet import Worksheet
+
         examiner = self._examiner(names)
         markers = [*map(examiner.marker, handout.questions)]
         return lambda sheet: Worksheet(sheet, markers, handout, examiner.results.get("prior")).pages(handout.questions)
 
     def _shown(self, names: Names) -> dict[str, str]:
+        from symgen import sheets
+        from symgen.sheets.options import merged
+
         options = merged(self.options, {"names": names or {}})
         chosen = sheets.Options(names=options["names"], sample_size=options.get("sample_size"))
         return {**self.family.names, **chosen.display_names(self._write.n.name)}
 
     def _examiner(self, names: Names) -> Examiner:
+        from symgen.teach.examiner import Examiner
+
         shown = self._shown(names)
         if (key := tuple(shown.items())) not in self._examiners:
             constants = [*self.family.params, *self.family.known]

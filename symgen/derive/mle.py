@@ -1,8 +1,10 @@
-"""Maximum likelihood."""
+"""Maximum likelihood. What a plain fit does not need is imported when it is used."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sympy as sp
 
@@ -13,18 +15,10 @@ from symgen.codegen.bundle import kernel_source
 from symgen.codegen.compiled import CompiledCensored, CompiledEstimator, CompiledInformation
 from symgen.codegen.information import with_information
 from symgen.codegen.module import Module, density_module, module_of, with_nested
-from symgen.codegen.plain_export import plain_source
 from symgen.derive.derivation import Derivation, require_family
-from symgen.derive.energy.derivation import EnergyDerivation
-from symgen.derive.information.plots import UncertaintyBlocks
-from symgen.derive.likelihood.fitted import fitted_blocks
-from symgen.derive.likelihood.functions import Functions
 from symgen.derive.likelihood.gradient import gradient_steps, lagrangian_steps
-from symgen.derive.likelihood.natural import exponential_keys
-from symgen.derive.likelihood.results import LikelihoodResults
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.likelihood.steps import likelihood_steps
-from symgen.derive.minimise import likelihood_as_risk
 from symgen.derive.totals import with_optional_totals
 from symgen.model.censoring import PartlyObserved
 from symgen.model.energy import Energy
@@ -50,9 +44,12 @@ from symgen.verify.claims import Claims, check_claims, estimates_on_trials
 from symgen.verify.compiled import check_estimator
 from symgen.verify.evaluate import Array
 from symgen.verify.family import check_family
-from symgen.verify.plain_export import check_plain_export
 from symgen.verify.tails import check_partly_observed
 from symgen.verify.units import units_of
+
+if TYPE_CHECKING:
+    from symgen.derive.likelihood.functions import Functions
+    from symgen.derive.likelihood.results import LikelihoodResults
 
 
 def mle(family: Family | Energy, method: str | None = None) -> Any:
@@ -61,17 +58,25 @@ def mle(family: Family | Energy, method: str | None = None) -> Any:
     `method="kl"` reaches a set of probabilities through the divergence from the empirical distribution.
     """
     if isinstance(family, Energy):
+        from symgen.derive.energy.derivation import EnergyDerivation
+
         require(method is None, "An energy has one route to its estimate. Leave out method.")
         return EnergyDerivation(family)
     require(method in (None, "kl"), f"There is no method {method!r}. Use 'kl', or leave it out.")
     if isinstance(family, Family) and family.inequalities and family.params:
         require(method is None, "With an inequality there is one route to the estimate. Leave out method.")
-        return likelihood_as_risk(family)
+        return _as_risk(family)
     found = plain_mle(family, by_divergence=method == "kl")
-    return likelihood_as_risk(family) if found.needs_slacks else found
+    return _as_risk(family) if found.needs_slacks else found
 
 
-def plain_mle(family: Family, by_divergence: bool = False) -> "MaximumLikelihood":
+def _as_risk(family: Family) -> Derivation:
+    from symgen.derive.minimise import likelihood_as_risk
+
+    return likelihood_as_risk(family)
+
+
+def plain_mle(family: Family, by_divergence: bool = False) -> MaximumLikelihood:
     """Never restated as a programme with slacks and inequalities, which other verbs cannot use."""
     require_family(family, "mle")
     require(family.params, "The family has no parameter to estimate. Declare one in params.")
@@ -218,6 +223,8 @@ class MaximumLikelihood(Derivation):
 
     def lambdify(self, question: str) -> Callable[..., Any]:
         """A result, such as "gradient:sigma" or "estimate:sigma^2", as a function of `(data, **params)`."""
+        from symgen.derive.likelihood.natural import exponential_keys
+
         if question in exponential_keys(self._write.model):
             return self._asked.exponential_form.function(question)
         return self._functions.function(question)
@@ -230,6 +237,8 @@ class MaximumLikelihood(Derivation):
 
     @cached_property
     def _asked(self) -> LikelihoodResults:
+        from symgen.derive.likelihood.results import LikelihoodResults
+
         return LikelihoodResults(self._write, self._maximum, self._scores, self.compile)
 
     @property
@@ -274,6 +283,9 @@ class MaximumLikelihood(Derivation):
         return with_optional_totals(estimator, self.family, lambda family: plain_mle(family).compile())
 
     def _plain_source(self) -> str:
+        from symgen.codegen.plain_export import plain_source
+        from symgen.verify.plain_export import check_plain_export
+
         source = plain_source(self._maximum.recipe, self._estimator.kernels, self._estimator.density)
         check_plain_export(self.checker, self._estimator, source)
         return source
@@ -288,16 +300,22 @@ class MaximumLikelihood(Derivation):
 
     @cached_property
     def _functions(self) -> Functions:
+        from symgen.derive.likelihood.functions import Functions
+
         return Functions(self._maximum, self._write.multipliers, self.compile)
 
     def _by_parameter(self, results: Mapping[sp.Expr, Any]) -> ByName[Any]:
         return ByName({v.public: in_full(results[v.symbol]) for v in self._write.model.params if v.symbol in results})
 
     def _blocks(self, options: dict[str, Any]) -> list[Step | Table | Plot]:
+        from symgen.derive.information.plots import UncertaintyBlocks
+
         figures = UncertaintyBlocks(self._write, self.compile, self.compile_information, options)
         return super()._blocks(options) + figures.blocks()
 
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
     ) -> list[Step | Table | Plot]:
+        from symgen.derive.likelihood.fitted import fitted_blocks
+
         return fitted_blocks(self._write, self.steps, self.compile(), data, values, arguments)

@@ -17,7 +17,7 @@ from symgen.model.model import model_of
 from tests.precise import is_right, log_of, magnitude, mp, settled, trials, value_of
 from tests.scipy_families import CASES
 
-CATALOGUE = {name: family for name, family in vars(sg.catalog).items() if isinstance(family, sg.Family)}
+CATALOGUE = sg.catalog.families()
 SCALAR = {name: case.family for name, case in CASES.items()} | {n: f for n, f in CATALOGUE.items() if not f.sizes}
 x, a = sp.symbols("x a")
 R, P, UNIT, SMALL = sg.Real, sg.Positive, sp.Interval(0, 1), sp.Interval(-9, 9)
