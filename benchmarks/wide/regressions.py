@@ -240,3 +240,32 @@ def regressor_fit_predict(random, size):
         lambda: estimator.fit(data).predict(x=data[:, :-1]),
         lambda: LinearRegression().fit(data[:, :-1], data[:, -1]).predict(data[:, :-1]),
     )
+
+
+@row("scikit-learn `LogisticRegression`", 300, 20_000, agree=1e-2)
+def lasso_logistic_fit(random, size):
+    (table, eta), estimator = design(random, size, 30), penalised("logistic_regression", "laplace")
+    values = 1.0 * (random.random(size) < special.expit(2 * eta))
+    peer = LogisticRegression(l1_ratio=1, C=50 / size, solver="liblinear", fit_intercept=False, random_state=0)
+    return lambda: estimator.fit(values, x=table, b=50 / size).params["w"], lambda: peer.fit(table, values).coef_[0]
+
+
+@row("statsmodels `GLM`", 300, 50_000, agree=1e-5)
+def weighted_gamma_fit(random, size):
+    (table, eta), estimator = design(random, size, 8), compiled("gamma_regression")
+    values, weights = random.gamma(3, np.exp(eta) / 3), random.integers(1, 5, size)
+    family = sm.families.Gamma(sm.families.links.Log())
+    return (
+        lambda: estimator.fit(values, x=table, weights=weights).params["w"],
+        lambda: sm.GLM(values, table, family, freq_weights=weights).fit().params,
+    )
+
+
+@row("statsmodels `Logit`", 300, 50_000, agree=1e-6)
+def logistic_summary(random, size):
+    (table, eta), estimator = design(random, size, 8), compiled("logistic_regression")
+    values = 1.0 * (random.random(size) < special.expit(eta))
+    return (
+        lambda: estimator.fit(values, x=table).summary().stderr.to_numpy(),
+        lambda: sm.Logit(values, table).fit(disp=0).summary2().tables[1]["Std.Err."].to_numpy(),
+    )
