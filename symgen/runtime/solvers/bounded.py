@@ -36,7 +36,7 @@ def bounded_ascent(surface: Surface, point: np.ndarray, last_step: float = STEP_
             return None
         step, (root, is_concave) = np.zeros(len(point)), _concave_root(curvature.take(moving, 0).take(moving, 1))
         if len(moving):
-            step[moving] = _bounded_step(gradient[moving], root, room[moving], np.count_nonzero(~is_bounded))
+            step[moving] = _bounded_step(gradient[moving], root, room[moving], int(np.sum(~is_bounded)))
         if (reach := math.sqrt(abs(step.dot(gradient)))) < last_step:
             # Faded curvature may be that of a likelihood that levels off, and far values may hide cancellation.
             is_sound = greatest(greatest_scale / scale) < 1e3 and greatest(abs(point) * scale) < 1e4
@@ -102,7 +102,7 @@ def _concave_root(curvature: np.ndarray) -> tuple[np.ndarray, bool]:
     if not failed and (not len(root) or linalg.lapack.dtrcon(root)[0] > 1e-4):
         return root, True
     sizes, axes = np.linalg.eigh(curvature)
-    return np.linalg.qr(np.sqrt(np.maximum(abs(sizes), 1e-10))[:, None] * axes.T, "r"), False
+    return linalg.qr(np.sqrt(np.maximum(abs(sizes), 1e-10))[:, None] * axes.T, mode="r")[0], False
 
 
 def _bounded_step(gradient: np.ndarray, root: np.ndarray, room: np.ndarray, free: int) -> np.ndarray:
