@@ -135,7 +135,7 @@ class _Blocks:
         ruler = self.page.ruler.narrowed(self.page.ruler.indent * block.boxed + self.page.number_width * self.numbered)
         displays = arrange(equations, ruler) if equations else []
         source = self.page.step(self._runs(block.reason), displays, block.boxed, self.numbered)
-        return self.page.with_feasibility(source, block.room) if block.room else source
+        return self.page.with_answer_space(source, block.room) if block.room else source
 
     def _caption(self, figure: Plot | Diagram) -> Runs:
         return self._runs((f"Figure {next(self.figures)}. ", *figure.caption))

@@ -73,13 +73,17 @@ class HtmlPage(Page):
         paragraph = f"<p>{self.prose(reason)}</p>" if reason else ""
         return "\n".join(filter(None, [paragraph, *(self.display(display, boxed, numbered) for display in displays)]))
 
-    def with_feasibility(self, step: str, centimetres: float) -> str:
+    def with_answer_space(self, step: str, centimetres: float) -> str:
         return f'{step}\n<div class="room" style="--room:{centimetres:g}cm"></div>'
 
     def table(self, cells: Cells) -> str:
         header = "".join(f'<th scope="col">{self.prose(cell)}</th>' for cell in cells[0])
         rows = "\n".join(f"<tr>{''.join(f'<td>{self.prose(cell)}</td>' for cell in row)}</tr>" for row in cells[1:])
-        return f'<div class="table"><table>\n<thead><tr>{header}</tr></thead>\n<tbody>{rows}</tbody>\n</table></div>'
+        columns = len(cells[0])
+        # A phone shows a short, wide table transposed.
+        shape = f' class="flat" style="--columns:{columns}"' if columns >= max(4, len(cells) + 1) else ""
+        table = f"<table{shape}>\n<thead><tr>{header}</tr></thead>\n<tbody>{rows}</tbody>\n</table>"
+        return f'<div class="table">{table}</div>'
 
     def figure(self, source: str | None, caption: Runs) -> str:
         image = f'<img src="{source}" alt="A figure, which its caption describes">' if source else ""

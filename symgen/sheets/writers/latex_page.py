@@ -47,7 +47,7 @@ class LatexPage(Page):
         parts = [self._paragraph(reason), *(self._display(display, boxed, numbered) for display in displays)]
         return "\n".join(filter(None, parts))
 
-    def with_feasibility(self, step: str, centimetres: float) -> str:
+    def with_answer_space(self, step: str, centimetres: float) -> str:
         return f"{step}\n\\par\\nopagebreak\\rule{{0pt}}{{{centimetres:g}cm}}"
 
     def table(self, cells: Cells) -> str:

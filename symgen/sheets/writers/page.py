@@ -51,7 +51,7 @@ class Page(ABC):
     @abstractmethod
     def figure(self, source: str | None, caption: Runs) -> str: ...
 
-    def with_feasibility(self, step: str, centimetres: float) -> str:
+    def with_answer_space(self, step: str, centimetres: float) -> str:
         """The step, and on paper a blank space below it."""
         return step
 

@@ -32,7 +32,7 @@ class TypstPage(Page):
             parts.append(f"#equations({flags}, $ {rows} $)")
         return "\n".join(parts)
 
-    def with_feasibility(self, step: str, centimetres: float) -> str:
+    def with_answer_space(self, step: str, centimetres: float) -> str:
         return f"#block(breakable: false)[{step}\n#block(height: {centimetres:g}cm)]"
 
     def table(self, cells: Cells) -> str:
