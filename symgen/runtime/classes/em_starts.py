@@ -11,7 +11,7 @@ from scipy import spatial, special
 from symgen.runtime.classes.chains import first_greatest
 from symgen.runtime.classes.estimates import ClassSolver
 from symgen.runtime.classes.kernels import Params, constants_for
-from symgen.runtime.classes.scoring import Scorer
+from symgen.runtime.classes.scoring import MOST_ROUGH_CANCELLATION, Scorer
 from symgen.runtime.data.rows import Block
 from symgen.runtime.errors import RowError, SymgenError
 
@@ -120,7 +120,8 @@ def split_responsibilities(solver: ClassSolver, params: Params, random: np.rando
     kernels, rows = solver.kernels, solver.sample.rows
     points, weights = _as_points(solver)
     block = Block(list(rows.columns), None, len(rows), 0, None)
-    logliks = np.fmin(np.fmax(Scorer(kernels, params, solver.sample.constants, block).logliks(block), -1e300), 1e300)
+    scorer = Scorer(kernels, params, solver.sample.constants, block, most_cancellation=MOST_ROUGH_CANCELLATION)
+    logliks = np.fmin(np.fmax(scorer.logliks(block), -1e300), 1e300)
     scores = logliks + np.log(params.get("proportions", np.ones(len(logliks))))[:, None]
     variances, classes = points.var(axis=0), np.arange(len(scores))
     # The same groups with fresh probabilities of the classes, as EM cannot leave a zero among those.

@@ -13,7 +13,14 @@ import numpy as np
 from symgen.runtime.classes.geometry import Geometry
 from symgen.runtime.classes.kernels import Params
 from symgen.runtime.classes.responsibilities import Products, Responsibilities
-from symgen.runtime.classes.scoring import Scorer, highest_scores, stacked_coefficients, upper_indices, upper_products
+from symgen.runtime.classes.scoring import (
+    MOST_ROUGH_CANCELLATION,
+    Scorer,
+    highest_scores,
+    stacked_coefficients,
+    upper_indices,
+    upper_products,
+)
 from symgen.runtime.data.rows import Block, added
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.estimator import Estimator
@@ -22,8 +29,8 @@ from symgen.runtime.numerics.stacked import Stacked, for_all
 _LEAST_COMPONENTS = 12
 _NEGLIGIBLE = 50
 """A score this far below a row's highest has a responsibility under 1e-21."""
-_MOST_ROUGH_CANCELLATION, _FARTHEST_CENTRE = 1e12, 1e5
-"""The second is in standard deviations from zero."""
+_FARTHEST_CENTRE = 1e5
+"""In standard deviations from zero."""
 _SCORES_IN_CACHE, _LEAST_ROWS, _ROWS_IN_A_BLOCK = 2**17, 256, 2**13
 
 
@@ -46,7 +53,7 @@ class NearbyResponsibilities(Responsibilities):
         separated, shifts = kernels.separated, np.log(params["proportions"])[:, None]
         if len(shifts) < _LEAST_COMPONENTS or not (kernels.quadratic and separated) or dense.source.is_sparse:
             return dense
-        rough = Scorer(kernels, params, constants, probes, most_cancellation=_MOST_ROUGH_CANCELLATION)
+        rough = Scorer(kernels, params, constants, probes, most_cancellation=MOST_ROUGH_CANCELLATION)
         if not rough.shows_bad_values or separated.plain != kernels.kernels.columns or not all(rough.squares):
             return dense
         shape, scores = probes.columns[0].shape[1:], rough.scores(probes) + shifts

@@ -17,6 +17,8 @@ from symgen.runtime.numerics.quick import exp_in_place
 
 _MOST_CANCELLATION = 1e5
 """Scores from larger parts than this would be off by more than about 1e-11."""
+MOST_ROUGH_CANCELLATION = 1e12
+"""For scores that only choose rows."""
 _WIDEST_OUTER = 16
 """Beyond it, a row's products take longer to form than each class's density takes."""
 _LEAST_SCORED_ROWS, _MOST_SCORES = 512, 2**21

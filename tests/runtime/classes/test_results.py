@@ -39,7 +39,7 @@ def test_both_steps_as_functions():
     ("verb", "options", "caption"),
     [
         ("classifier", {"labels": ["a_1", "$b$"] * 30}, "chosen|shaded"),
-        ("mixture", {"components": 2}, "best start"),
+        ("mixture", {"components": 2}, "run that is kept"),
         ("hmm", {"states": 2}, "most probable path"),
     ],
 )
