@@ -135,3 +135,11 @@ assert loaded("fit", "exponential", data, "-o", sheet) == ["matplotlib", "typst"
 """
     run = subprocess.run([sys.executable, "-c", script, write("t.csv", "1\n3\n")], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
+
+
+def test_a_fit_imports_nothing_for_sheets_or_marking(tmp_path):
+    (table := tmp_path / "counts.csv").write_text("x\n1\n2\n4\n")
+    command = [sys.executable, "-X", "importtime", "-m", "symgen", "fit", "poisson", str(table)]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "symgen.codegen" in imported
+    assert not [name for name in ("symgen.sheets", "symgen.teach", "symgen.catalog.arrays") if name in imported]

@@ -46,7 +46,7 @@ class SandwichUncertainty(Uncertainty):
         self._root[~curvature.regular] = np.nan
         kind = f"clustered, in {self.clusters} clusters" if self.clusters else "robust"
         self.remark = f"Standard errors are {kind}."
-        self.stderr()
+        self._kept["spread"] = self._spread()
 
     @cached_property
     def entries(self) -> Any:
