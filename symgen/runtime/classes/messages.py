@@ -203,9 +203,9 @@ class _Segments:
         """
         found, (relative, slack) = self.found, (1e-13, 0) if self._arithmetic is PLAIN else (1e-15, 1e-13)
         (states, count), length = found.shape[-2:], self._length
-        places = np.arange(count)
+        places, least = np.arange(count), _LEAST_RERUN * (3 if self._arithmetic is BEST_PATH else 1)
         live = places[:-1][~self._restarts[-1, :-1]]
-        for _ in range(max(states // 3, _LEAST_RERUN // length, 1 + (length == _LONGEST_SEGMENT))):
+        for _ in range(max(states // 3, least // length, 1 + (length == _LONGEST_SEGMENT))):
             if not len(live := live[live < count - 1] + 1):
                 return True
             found[0][..., live] = found[-1][..., live - 1]
