@@ -29,7 +29,7 @@ from symgen.derive.information.results import INTERVALS, OF_TARGETS, Information
 from symgen.derive.information.steps import information_steps, score_steps
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.mle import MaximumLikelihood
-from symgen.derive.substitution import boxed_lines
+from symgen.derive.substitution import boxed_lines, lines_of
 from symgen.model.family import Family
 from symgen.record.question import Question
 from symgen.record.sheet import Plot, Table
@@ -248,5 +248,6 @@ class FisherInformation(MaximumLikelihood):
         blocks = super()._blocks(options)
         derived, fitted = blocks[: len(self.steps)], blocks[len(self.steps) :]
         coverage = coverage_blocks(self._forms, self.compile(), extra.values, extra.level)
-        intervals = boxed_lines(self.steps, "exact interval", "wald interval", "delta interval")
+        intervals = lines_of(self.steps, "standard error")
+        intervals += boxed_lines(self.steps, "exact interval", "wald interval", "delta interval")
         return derived + fitted + extra.blocks(intervals, self._forms.quantile) + coverage

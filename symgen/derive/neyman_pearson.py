@@ -17,6 +17,7 @@ from symgen.derive.testing.regions import (
 from symgen.derive.testing.simple import SimpleTest
 from symgen.derive.testing.simple_checks import trials
 from symgen.derive.testing.simple_steps import SimpleSteps
+from symgen.derive.testing.single import in_place_of_sums
 from symgen.model.family import Family
 from symgen.record.question import Question
 from symgen.record.sheet import Plot, Table
@@ -90,7 +91,7 @@ class NeymanPearson(DerivationOfResults):
 
     def _blocks(self, options: dict[str, Any]) -> list[Step | Table | Plot]:
         if options.get("data") is not None:
-            return super()._blocks(options)
+            return in_place_of_sums(super()._blocks(options))
         threshold, power = self._threshold(options), None if "power" in self._declared else options.pop("power", None)
         if self._size is None and power is None:
             require(threshold is None, "The size at a threshold depends on the sample. Pass n to likelihood_ratio.")
@@ -99,10 +100,12 @@ class NeymanPearson(DerivationOfResults):
         keywords = {key: options.pop(key) for key in list(options) if key.rstrip("_") in names}
         values, steps = by_declared_name(names, options.pop("values", None), keywords), DesignSteps(self._test)
         if power is None:
-            return super()._blocks(options) + steps.blocks(self._size, values, None, threshold)
+            return in_place_of_sums(super()._blocks(options) + steps.blocks(self._size, values, None, threshold))
         require(self._size is None and threshold is None, "power chooses the sample size. Leave out n and threshold.")
         n = self._planner.sample_size(power, values)
-        return [*super()._blocks(options), *steps.size_steps(power, n, values), *steps.blocks(n, values, None)]
+        return in_place_of_sums(
+            [*super()._blocks(options), *steps.size_steps(power, n, values), *steps.blocks(n, values, None)]
+        )
 
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]

@@ -202,3 +202,15 @@ def test_a_stock_sentence_gives_way_where_it_would_be_false(make, absent, presen
 def test_simple_hypotheses_on_a_closed_end_are_refused():
     with pytest.raises(sg.SymgenError, match="at an end of the parameter's space"):
         sg.likelihood_ratio(sg.catalog.bernoulli, null={"p": 0.5}, alternative={"p": 1})
+
+
+def test_one_observation_needs_no_sum():
+    test = sg.likelihood_ratio(sg.catalog.exponential, null={"lambda": 2}, alternative={"lambda": 1}, n=1)
+    text = test.text(data=[2.0])
+    assert "generating function" not in text and f"x ≥ {np.log(20) / 2:.6g}" in text
+    assert f"{0.05**0.5:.6g}" in text and f"p-value {np.exp(-4):.4g}" in text
+
+
+def test_the_digamma_function_is_defined_once():
+    for verb in (sg.mle, sg.fisher):
+        assert verb(sg.catalog.gamma).text().count("is the digamma function") == 1

@@ -105,7 +105,7 @@ class DecisionSteps:
             Step(
                 RULE,
                 "scores",
-                say("Drop any terms that are the same for every class, to leave the discriminant function{}", within),
+                say("Without the terms, if any, that all classes share, this is the discriminant function{}", within),
                 (line(self.score(k), "=", score),),
                 detail=Detail.BRIEF,
             ),
@@ -249,7 +249,7 @@ class DecisionSteps:
             return say("So the boundary {} is linear in{} {}.", line(self.score(), "=", 0), counted, data)
         features = say(", and linear in {}", statistics) if boundary.weights and boundary.tangled == 0 else ()
         if classes.kind == "quadratic":
-            return say("So the boundary {} is quadratic in {}{}.", line(self.score(), "=", 0), data, features)
+            return say("So the boundary {} is quadratic in {}.", line(self.score(), "=", 0), data)
         return say(
             "The boundary is where {}. This function is not linear in {}{}.",
             line(self.score(), "=", 0),

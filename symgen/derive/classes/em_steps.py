@@ -155,7 +155,7 @@ class EmSteps:
         prior = " plus the log-prior" if classes.with_prior else ""
         rises = say(
             f"The E-step makes the bound equal to {{}}, and the M-step raises the bound{prior}. So {{}}{prior} never "
-            "falls. Where the steps come to rest it is stationary, if it is smooth there.",
+            "falls. If it is smooth, its derivatives vanish at the point to which the steps converge.",
             ell,
             ell,
         )

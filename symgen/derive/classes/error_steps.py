@@ -1,19 +1,27 @@
 """The probability of error on a classifier's sheet."""
 
+from typing import Any
+
 import sympy as sp
 
+from symgen.algebra.indexed import free_indices
+from symgen.algebra.matrices import is_matrix
+from symgen.algebra.nodes import symbol_of
 from symgen.algebra.tails import Phi
+from symgen.derive.bayes.results import in_order
 from symgen.derive.classes.boundary import LABELS, Boundary
 from symgen.derive.classes.mirror import tail_steps
 from symgen.derive.classes.notation import ClassNotation
 from symgen.derive.information.bound_steps import normal_distribution
-from symgen.record.steps import Evidence, Step, line, listing, say
+from symgen.record.steps import Evidence, Line, Prose, Step, line, listing, say
 from symgen.record.written import (
+    Bracketed,
     Expected,
     Given,
     InOrder,
     MaxOver,
     Probability,
+    Variance,
     Words,
 )
 
@@ -49,12 +57,7 @@ def error_steps(notation: ClassNotation, boundary: Boundary, omega: sp.IndexedBa
         score, odds, delta**2,
     )  # fmt: skip
     names = (line(odds, "=", boundary.log_odds), line(delta**2, "=", write.plain(distance)))
-    how = say(
-        "Putting in the weights shows that {} is {} plus the weights times the data less the midpoint of "
-        "the means. From that midpoint to either mean is half their difference, which adds or takes {}. The variance "
-        "is the quadratic form of the weights in the variance of the data, which is {}. So",
-        score, odds, delta**2 / 2, delta**2,
-    )  # fmt: skip
+    how, algebra = _moments(notation, boundary, omega, score, odds, delta)
     moments = tuple(
         line(Given(score, omega[label]), "distributed", normal_distribution(mean, delta**2))
         for label, mean in zip(LABELS, (odds + delta**2 / 2, odds - delta**2 / 2), strict=True)
@@ -76,8 +79,49 @@ def error_steps(notation: ClassNotation, boundary: Boundary, omega: sp.IndexedBa
     return [
         *steps,
         Step(ERROR, "distance", reason, names),
-        Step(ERROR, "in each class", how, moments),
+        Step(ERROR, "moments", how, algebra),
+        Step(ERROR, "in each class", ("The other class differs only in the sign of the half distance. So",), moments),
         Step(ERROR, "wrong sign", ("The error is its chance of having the wrong sign:",), (by_class,)),
         Step(ERROR, "normal error", standardise, lines, evidence=Evidence.PROVED, boxed=True),
         Step(ERROR, "phi", closing),
     ]
+
+
+def _moments(
+    notation: ClassNotation, boundary: Boundary, omega: sp.IndexedBase, score: sp.Expr, odds: sp.Expr, delta: sp.Expr
+) -> tuple[Prose, tuple[Line, ...]]:
+    """The discriminant's mean and variance in the first class, through those of the data."""
+    write, (weight,) = notation.write, boundary.weights
+    is_vector = is_matrix(weight.statistic) or bool(free_indices(weight.statistic))
+
+    def named(*wishes: str, columns: int = 1) -> Any:
+        name = write.names.kept(("error", wishes), *wishes)
+        return sp.MatrixSymbol(name, 2, columns) if is_vector else sp.Symbol(name)
+
+    first, second = (named(f"m_{label}", f"c_{label}") for label in LABELS)
+    variance = named("V", "C", "S", columns=2)
+    x, w = (
+        sp.MatrixSymbol(symbol_of(own).name, 2, 1) if is_vector else write.plain(own)
+        for own in (weight.statistic, weight.name)
+    )
+    row = w.T if is_vector else w
+    given = Given(score, omega[LABELS[0]])
+    gap, middle = InOrder(first, -second), Bracketed(InOrder(first, second))
+    words = say(
+        "Let the data have the means {} and {} in the two classes, and the common {} {}. Then {} and {}, so",
+        first, second, "covariance matrix" if is_vector else "variance", variance,
+        line(w, "=", in_order(variance**-1, Bracketed(gap)) if is_vector else gap / variance),
+        line(boundary.bias_name, "=", InOrder(odds, -in_order(row, middle) / 2)),
+    )  # fmt: skip
+    return words, (
+        line(
+            Expected(given),
+            "=",
+            InOrder(in_order(row, first), boundary.bias_name),
+            "=",
+            InOrder(odds, in_order(row, Bracketed(gap)) / 2),
+            "=",
+            InOrder(odds, delta**2 / 2),
+        ),
+        line(Variance(given), "=", in_order(row, variance, w) if is_vector else w**2 * variance, "=", delta**2),
+    )

@@ -110,10 +110,9 @@ class Coverage:
         reason = say(
             "Each interval depends on the sample only through its total, whose distribution is that of a sum of {} "
             "observations. So the true coverage is a finite sum: add the probabilities of the totals whose interval "
-            "holds {}. The likelihood interval keeps the values where twice the fall in the log-likelihood is below "
-            "the chi-square point with one degree of freedom. The exact one keeps those under which a total at least "
-            "the observed one, and a total at most that, each have at least half the allowed error as their "
-            "probability. The table gives the least coverage over the true values, and its average. "
+            "holds {}. The likelihood interval keeps the values that the large-sample likelihood-ratio test does not "
+            "reject, and the exact one those that neither one-sided exact test rejects, at half the error rate "
+            "each. The table gives the least coverage over the true values, and its average. "
             f"At a nominal {100 * self._level:g}%:",
             write.n,
             theta,

@@ -157,7 +157,10 @@ class MomentSteps:
             [offset + scale * sp.Sum(mean, write.rows)],
             [scale**2 * sp.Sum(variance, write.rows)],
         )
-        reason = "Expectations add up over a sum, and so do the variances of independent observations:"
+        reason: Prose = (_UNWORKED["mean"],)
+        if u == x and points:  # The estimate was written with counts.
+            total = offset + scale * sp.Sum(write.row(u), write.rows)
+            reason = say("In terms of the observations, {}. {}", line(self._hat(moments), "=", total), reason)
         return [self._of_one(u), self._step(moments, reason, lines)]
 
     def _of_one(self, u: sp.Expr) -> Step:

@@ -239,7 +239,7 @@ class Intervals:
         lines = [self._around(variable, self._z * spread) for variable, spread in (named | short).items()]
         reason = say(
             "Let {} cut off an upper tail of {} of the standard normal distribution: it is 1.96 for 95%. The "
-            "estimates are consistent, so by Slutsky's theorem they may be put into the large-sample variance{}:",
+            "estimates are consistent, so by Slutsky's theorem they may stand for the parameters in the variance{}:",
             self._z,
             self._alpha / 2,
             say(", whose square root is {}", error) if len(short) < len(variables) else "",
@@ -252,7 +252,10 @@ class Intervals:
             "Each of these, taken alone, holds with" if lines[1:] or first.shape else "With",
             1 - self._alpha,
         )
+        errors = tuple(line(named[variable], "=", spread) for variable, spread in short.items())
+        words = ("The standard error is the square root of the large-sample variance, taken at the estimate:",)
         return [
+            *([Step(APPROXIMATE, "standard error", words, errors)] if errors else []),
             Step(APPROXIMATE, "wald pivot", reason, (line(inside, "to", 1 - self._alpha),)),
             self._result("wald", solving, *lines),
         ]

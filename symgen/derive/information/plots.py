@@ -29,13 +29,10 @@ MAX_ENTRIES = 4
 MAX_POINTS = 400
 
 _MEANINGS = {
-    "Likelihood": "At the true value and in large samples, twice the log-likelihood's fall from its maximum is about "
-    "chi-square with one degree of freedom (Wilks' theorem). The likelihood interval keeps the values at which it is "
-    "below that distribution's point for the level.",
-    "Wald": "Wald's interval treats the estimate as normal.",
-    "Exact": "The exact one keeps the values under which a statistic at least as high as the sample's, and one at "
-    "least as low, each have at least half the allowed error as their probability. So it misses the true value "
-    "with at most the allowed error, at every sample size.",
+    "Likelihood": "The likelihood interval keeps the values that the large-sample likelihood-ratio test does not "
+    "reject.",
+    "Wald": "Wald's interval treats the estimate as normal, with its large-sample standard error.",
+    "Exact": "The exact interval uses the true sampling distribution, so its level holds at every sample size.",
 }
 _AT_AN_EDGE = {
     "Likelihood": "The likelihood interval keeps the values whose log-likelihood is within a cut-off of its maximum. "
@@ -120,7 +117,8 @@ class UncertaintyBlocks:
                     self.level, method, [v.name for v in variables]
                 )
         meanings = _AT_AN_EDGE if any(self._write.model.moving_ends()) else _MEANINGS
-        words = [meanings[title.partition(",")[0]] for title in columns]
+        words = ["Here are the methods side by side."] * (len(columns) > 1)
+        words += [meanings[title.partition(",")[0]] for title in columns]
         table = parameter_table(UNCERTAINTY, variables, columns, fit.axes)
         return [Step(UNCERTAINTY, "intervals", (" ".join(words),)), *table] if table else []
 
@@ -129,7 +127,7 @@ class UncertaintyBlocks:
         sample = read(kernels, self._data, weights, self.values, categories=self._arguments["categories"])
         values = sample_values(write, sample) | hat_values(write, fit.params) | {write.n.name: fit.n}
         numbers = Substitution(write, values | usual_points(write, normal, round(1 - self.level, 12)))
-        steps = numbers.steps(UNCERTAINTY, f"So for a confidence level of {100 * self.level:g}%,", intervals)
+        steps = numbers.steps(UNCERTAINTY, f"So, with a confidence level of {100 * self.level:g}%,", intervals)
         done = [own.terms[0] for step in steps for own in step.lines]
         return steps + self._wald(fit, [v for v in write.model.params if write.plain(v.symbol) not in done])
 

@@ -34,10 +34,6 @@ def gradient_steps(write: Writer, objective: sp.Expr, scores: Mapping[sp.Expr, s
     words = say("Differentiate in {}", listing([write.plain(parameter) for parameter in plain]))
     if any(score.has(sp.sign, sp.Piecewise) for score in plain.values()):
         words += (", away from the kinks",)
-    if any(score.has(sp.polygamma) for score in plain.values()):
-        z = sp.Symbol(write.names.kept("argument", "z", "u", "v"))
-        digamma = line(sp.polygamma(0, z), "=", sp.Derivative(sp.gamma(z), z) / sp.gamma(z))
-        words += say(", with the digamma function {}", digamma)
     return [*steps, *_term_by_term(write, objective, plain), Step(GRADIENT, "gradient", (*words, ":"), lines)]
 
 

@@ -89,28 +89,52 @@ class DualSteps:
             "The dual function {} is the least value of {} over {}. It is never above the minimum of {}.",
             *(notation.D, notation.L, notation.names(own.unknowns), notation.J),
         )
-        if dual.balances:
-            opening += say(
-                " As {} is linear in {}, that least value is finite only where {} zero, and those terms then drop out.",
+        linear = (
+            say(
+                "As {} is linear in {}, its least value is finite only where {} zero, and those terms then drop out.",
                 notation.L,
                 notation.names(list(dual.balances)),
                 "those derivatives are" if len(dual.balances) > 1 else "that derivative is",
             )
-        words: Prose = ("Put that back in, and maximise" if dual.estimates else "Maximise what is left,",)
+            if dual.balances
+            else ()
+        )
+        words: Prose = ("Put in the solution, and maximise" if dual.estimates else "Maximise what is left,",)
+        opened, reduced = self._by_degree()
         if dual.left:
             wolfe = "No closed form was found for {}, so keep the stationarity condition, as in Wolfe's dual. Maximise"
             words = say(wolfe, notation.names(dual.left))
         return [
             plain_step(DUAL, opening),
+            *opened,
+            *[plain_step(DUAL, linear)] * bool(dual.balances),
             *self.estimates(DUAL),
+            *reduced,
             result_step(DUAL, "dual", words, [line(notation.D, "=", self.value)]),
             *[plain_step(DUAL, "subject to", *lines) for lines in [self.constraints()] if lines],
             *(plain_step(DUAL, remark) for remark in self._remarks()),
         ]
 
+    def _by_degree(self) -> tuple[list[Step], list[Step]]:
+        """The Lagrangian multiplied out, and what is left of it where it is least."""
+        dual, own, notation = self._dual, self._own, self._say
+        if dual.left or not dual.estimates or not own.conditions or (parts := dual.by_degree()) is None:
+            return [], []
+        constant, linear, quadratic = parts
+        whole = line(notation.L, "=", notation.in_order(quadratic, linear, constant))
+        words = say(
+            "Multiply each derivative by its unknown, and add. The result is zero, so the linear terms of {} come to "
+            "minus twice the quadratic ones, which leaves",
+            notation.L,
+        )
+        least = line(
+            notation.D, "=", notation.in_order(constant, total(term.times(-1) for term in terms_of(quadratic)))
+        )
+        return [plain_step(DUAL, "Multiplied out,", whole)], [plain_step(DUAL, words, least)]
+
     def _remarks(self) -> list[Prose]:
         spare = [self._say.each(own.multiplier)[0] for own in self._spare.values()]
-        dropped = "Of {}, all that remains here is the condition of not being negative."
+        dropped = "Eliminating {}, which cannot be negative, has turned a condition of stationarity into an inequality."
         by_row = [own.multiplier for own in self._own.conditions if own.key.startswith("alpha")]
         shaped = [v for v, value in self._dual.estimates.items() if v in self._own.params and holds(value, by_row)]
         support = (
@@ -119,7 +143,16 @@ class DualSteps:
         )
         zeros = listing([line(self._say.each(multiplier)[0], "=", 0) for multiplier in by_row])
         remarks = [say(dropped, listing(spare))] if spare else []
-        return remarks + ([say(support, zeros, self._say.names(shaped))] if shaped else [])
+        remarks += [say(support, zeros, self._say.names(shaped))] if shaped else []
+        lost = [unknown for unknown in self._dual.balances if unknown in self._own.params]
+        if lost and (bounds := [own for own in self._own.conditions if own.relation != "="]):
+            tight = [
+                say("{} wherever {}", line(high, "=", low), line(multiplier, ">", 0))
+                for multiplier, low, high in (self._say.each(own.multiplier, own.lower, own.upper) for own in bounds)
+            ]
+            words = "The dual does not hold {}, but complementary slackness recovers it: {}."
+            remarks.append(say(words, self._say.names(lost), listing(tight)))
+        return remarks
 
     def kernel(self) -> list[Step]:
         own, notation, vector = self._own, self._say, self._vector

@@ -64,8 +64,9 @@ class RiskSteps:
         steps = [result_step(PROBLEM, "objective", words, [line(self._say.objective, "=", self.objective)])]
         stated = risk.restrictions[: len(risk.constraints)]
         lines = [self._say.relation(own.lower, own.upper, own.relation) for own in stated]
-        has_subscripts = any(own.axes for own in self._own.conditions if own.source in stated)
-        words = ("subject to, for all values of the subscripts," if has_subscripts else "subject to",)
+        axes = {axis for own in self._own.conditions if own.source in stated for axis in own.axes}
+        every = "observation" if axes == {self._own.row} else "value of the subscripts"
+        words = (f"subject to, for every {every}," if axes else "subject to",)
         return steps + ([plain_step(PROBLEM, words, *lines)] if lines else [])
 
     def _norms(self, section: str) -> list[Step]:

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symgen.algebra.calculus import derivative
-from symgen.algebra.roots import invert
 from symgen.derive.substitution import Substitution
 from symgen.derive.tables import axis_name
 from symgen.derive.testing.design import Decision, Planner, TestDesign
@@ -17,13 +15,12 @@ from symgen.derive.testing.regions import (
     GammaRegion,
     NormalRegion,
     SimulatedRegion,
-    SumRegion,
 )
 from symgen.derive.testing.simple import MOST_DRAWS, SIMULATED, SimpleTest
+from symgen.derive.testing.single import single_steps
 from symgen.record.sheet import Plot, Series, Table
 from symgen.record.steps import Detail, Line, Step, as_number, in_brief, line, listing, say
 from symgen.record.written import Probability
-from symgen.solve.integrate.expectation.distribution import density_of
 from symgen.verify.boxes import Reference
 from symgen.verify.evaluate import value_of
 
@@ -91,11 +88,14 @@ class DesignSteps:
                 () if unstated else say(", and the power to {}", rounded(design.power + chance * other)),
             )
         blocks: list[Step | Table | Plot] = [Step(NUMBERS, "numbers", words, detail=Detail.BRIEF)]
-        blocks += self._worked(facts, design, threshold is None) if design.size and not self._test.model.given else []
+        alone: Any = None
+        if design.size and not self._test.model.given:
+            alone = n == 1 and threshold is None and single_steps(self._test, facts, design)
+            blocks = [*alone] if alone else blocks + self._worked(facts, design, threshold is None)
         if decision:
             words = say(
-                f"The data give {{}}, with the p-value {{}}. So we {'' if decision.reject else 'do not '}reject {{}}.",
-                line(statistic, "=", rounded(decision.statistic)),
+                f"The data give {{}}the p-value {{}}. So we {'' if decision.reject else 'do not '}reject {{}}.",
+                () if alone else say("{}, with ", line(statistic, "=", rounded(decision.statistic))),
                 rounded(decision.p_value),
                 self._test.h0,
             )
@@ -109,8 +109,6 @@ class DesignSteps:
         numbers: dict[Any, Any] = {own.terms[0]: own.terms[1] for own in facts} | {test.c: as_number(design.threshold)}
         event = (sp.Ge if test.side > 0 else sp.Le)(test.written_statistic, numbers[test.c], evaluate=False)
         size, power = (Probability(event, hypothesis) for hypothesis in (test.h0, test.h1))
-        if facts[0].terms[1] == 1 and (alone := self._of_one(numbers, design)):
-            return alone
         if isinstance(region, CountRegion):
             lines = [
                 line(
@@ -134,29 +132,6 @@ class DesignSteps:
         freedom, bound = (as_number(float(value_of(own, values))) for own in (event.lhs.indices[0], event.rhs))
         chance = Probability(event.func(event.lhs.base[freedom], bound, evaluate=False))
         return [Step(NUMBERS, "power", ("The power is",), (line(name, "=", chance, "=", as_number(design.power)),))]
-
-    def _of_one(self, numbers: Mapping[sp.Basic, sp.Expr], design: TestDesign) -> list[Step]:
-        """With one continuous observation, the region in that observation, and each density's integral over it."""
-        test, write, (variable, *others) = self._test, self._test.write, self._test.model.data
-        if others or variable.space.discrete or not isinstance(test.region, SumRegion) or np.isnan(design.power):
-            return []
-        term, x, level = test.region.summand.term, variable.symbol, sp.Dummy(real=True)
-        if (
-            not (way := test.model.signs.of(derivative(term, x)))
-            or (end := invert(term, level, x, test.model.signs)) is None
-        ):
-            return []
-        cut = as_number(float(write.plain(end.xreplace({level: design.threshold})).xreplace(numbers)))
-        is_upper, space = way == test.side, variable.space.map(write.plain)
-        event = (sp.Ge if is_upper else sp.Le)(write.plain(x), cut, evaluate=False)
-        limits = (write.plain(x), *((cut, space.high) if is_upper else (space.low, cut)))
-        densities = (write.plain(density_of(test.model).xreplace(point)).xreplace(numbers) for point in test.points)
-        lines = tuple(
-            line(Probability(event, hypothesis), "=", sp.Integral(density, limits), "=", as_number(value))
-            for hypothesis, density, value in zip((test.h0, test.h1), densities, design[1:], strict=True)
-        )
-        words = say("With one observation, that is when {}. Directly, the size and the power are", event)
-        return [Step(NUMBERS, "one observation", words, lines, detail=Detail.BRIEF)]
 
     def size_steps(self, power: float, n: int, values: Mapping[str, Any]) -> list[Step]:
         """How the least sample with this power is found."""

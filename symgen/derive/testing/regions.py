@@ -121,7 +121,7 @@ class SumRegion(Region):
             whole,
         )
         named = line(self._total(), "distributed", self._named())
-        opening = ("One term of the sum has the moment generating function",)
+        opening = say("For {} near zero, one term of the sum has the moment generating function", t)
         return [Step(DISTRIBUTION, "generating function", opening, (one,)), Step(DISTRIBUTION, "sum", words, (named,))]
 
     def distribution(self, evaluate: Evaluate) -> Any:

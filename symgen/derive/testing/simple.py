@@ -81,6 +81,13 @@ class SimpleTest:
         slope = None if others else signs.of(simplified(derivative(function, theta), signs))
         return (slope or 0) * (signs.of(self.change(theta)) or 0) or signs.of(change)
 
+    def likelihood(self, which: int) -> sp.Expr:
+        return sp.Symbol(self.write.names.kept(("likelihood", which), f"{self.write.likelihood.name}_{which}"))
+
+    @property
+    def ratio(self) -> sp.Expr:
+        return self.likelihood(1) / self.likelihood(0)
+
     @property
     def written_statistic(self) -> sp.Expr:
         statistic, n = self.region.statistic, self.results.n

@@ -61,17 +61,17 @@ class SimpleSteps:
             "Both hypotheses are simple. Write {} and {} for the likelihood of the sample under each. By the "
             "Neyman–Pearson lemma, the most powerful test of size {} rejects {} when their ratio is at least "
             "some {}, chosen so that this has probability {} under {}:",
-            self._likelihood(0), self._likelihood(1), self._test.alpha, self._test.h0,
+            self._test.likelihood(0), self._test.likelihood(1), self._test.alpha, self._test.h0,
             self._test.k, self._test.alpha, self._test.h0,
         )  # fmt: skip
-        return Step(RATIO, "lemma", words, (line(self._ratio, ">=", self._test.k),), detail=Detail.BRIEF)
+        return Step(RATIO, "lemma", words, (line(self._test.ratio, ">=", self._test.k),), detail=Detail.BRIEF)
 
     def _by_sum(self) -> list[Step]:
         model, write, slope = self._test.model, self._test.write, self._test.written_slope
         total, shown = self._test.written_sum, self._test.written_ratio
         under = (average(model.log_density, model.parameters).xreplace(point) for point in self._test.points)
         each = tuple(
-            line(sp.log(self._likelihood(k)), "=", write.total(reaverage(mean))) for k, mean in enumerate(under)
+            line(sp.log(self._test.likelihood(k)), "=", write.total(reaverage(mean))) for k, mean in enumerate(under)
         )
         relation = ">=" if self._test.side > 0 else "<="
         words = (
@@ -96,7 +96,7 @@ class SimpleSteps:
                 RATIO,
                 "logarithm",
                 ("Subtract, and collect the terms that hold the data:",),
-                (line(sp.log(self._ratio), "=", shown),),
+                (line(sp.log(self._test.ratio), "=", shown),),
             ),
             Step(RATIO, "monotone", words, detail=Detail.BRIEF),
         ]
@@ -119,7 +119,7 @@ class SimpleSteps:
         )  # fmt: skip
         opening = ("A likelihood is zero if any observation is outside its support, so",)
         return [
-            Step(RATIO, "cases", opening, (line(self._ratio, "=", cases),)),
+            Step(RATIO, "cases", opening, (line(self._test.ratio, "=", cases),)),
             Step(RATIO, "monotone", words, detail=Detail.BRIEF),
         ]
 
@@ -179,12 +179,3 @@ class SimpleSteps:
 
     def _values_under(self, which: int) -> sp.Tuple:
         return sp.Tuple(*(self._test.write.plain(self._test.points[which][p]) for p in self._test.model.parameters))
-
-    @property
-    def _ratio(self) -> sp.Expr:
-        return self._likelihood(1) / self._likelihood(0)
-
-    def _likelihood(self, which: int) -> sp.Expr:
-        return sp.Symbol(
-            self._test.write.names.kept(("likelihood", which), f"{self._test.write.likelihood.name}_{which}")
-        )

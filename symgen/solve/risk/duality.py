@@ -44,6 +44,17 @@ class Dual:
                 return own
         return None
 
+    def by_degree(self) -> list[sp.Expr] | None:
+        """The Lagrangian's constant, linear and quadratic terms in the unknowns, if it has no others."""
+        unknowns, scale = self._own.unknowns, sp.Dummy(positive=True)
+        parts: dict[sp.Expr, list[Term]] = {scale**power: [] for power in range(3)}
+        for term in terms_of(self._opened(self._own.lagrangian)):
+            scaled = term.body.xreplace({own: scale * own for v in unknowns for own in occurrences(term.body, v)})
+            if (ratio := scaled / term.body) not in parts:
+                return None
+            parts[ratio].append(term)
+        return [*map(total, parts.values())]
+
     def _opened(self, expr: sp.Expr) -> sp.Expr:
         """As a sum of products. A label that an indicator ties to an index is written as that index."""
         variables = [*self._own.unknowns, *self._multipliers]
