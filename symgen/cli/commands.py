@@ -165,7 +165,7 @@ def fit(
     layout, roles, analysis = take(TableLayout, flags), take(Roles, flags), take(Analysis, flags)
     settings = chosen({name: flags.pop(name) for name in SETTINGS})
     check_outputs([path for path in outputs if path.suffix.lower() != ".csv"], SHEET_SUFFIXES)
-    arguments = (request, data, layout, roles, known, settings, bool(outputs))
+    arguments = (request, data, layout, roles, known, settings)
     as_frame = analysis != Analysis() or request.censored or request.truncated or settings.get("missing") == "drop"
     fitting = FrameFitting(*arguments, analysis) if as_frame else Fitting(*arguments)
     check_outputs(outputs, fitting.suffixes)
@@ -254,7 +254,7 @@ def compile_estimator(request: Request, output: Path, plain: bool) -> None:
     from symgen.cli.models import load_derivation
 
     check_outputs([output], [".py"])
-    estimator = load_derivation(request, is_shown=False).compile()
+    estimator = load_derivation(request).compile()
     protect_imports()
     note(f"Wrote {estimator.save(output, plain=True) if plain else estimator.save(output)}")
 

@@ -48,7 +48,6 @@ class Fitting:
         roles: Roles,
         known: Mapping[str, str],
         settings: Mapping[str, Any],
-        is_shown: bool,
     ) -> None:
         self._path, self._layout, self._roles, self._settings = path, layout, roles, dict(settings)
         pieces = read_pieces(path, layout)
@@ -56,7 +55,7 @@ class Fitting:
         self._pieces: Iterator[DataTable] = chain(ahead, pieces)
         self._head, self._is_large = ahead[0], len(ahead) > 1
         self.notes = self._head.notes
-        self._derivation = load_derivation(request, partial(calls_for_copies, self._head, roles), is_shown)
+        self._derivation = load_derivation(request, partial(calls_for_copies, self._head, roles))
         self._estimator: Any = self._derivation.compile()
         if not hasattr(self._estimator, "fit"):
             raise SymgenError(f"'{self._derivation.title}' fits no data. Use symgen derive, or another --what.")

@@ -145,7 +145,6 @@ class FrameFitting:
         roles: Roles,
         known: Mapping[str, str],
         settings: Mapping[str, Any],
-        is_shown: bool,
         analysis: Analysis,
     ) -> None:
         idle = [name for name in settings if name not in ("start", "missing")]
@@ -154,7 +153,7 @@ class FrameFitting:
         table, self._layout = read_table(path, layout), layout
         censoring = request.censored or ("right" if analysis.event else None)
         is_cut = request.truncated or analysis.low is not None or analysis.high is not None
-        self._derivation = load_derivation(replace(request, censored=censoring, truncated=is_cut), is_shown=is_shown)
+        self._derivation = load_derivation(replace(request, censored=censoring, truncated=is_cut))
         require(
             isinstance(self._derivation, MaximumLikelihood),
             "Formulas, censoring and robust errors are for a Family's maximum likelihood. Choose --what mle.",

@@ -13,7 +13,6 @@ from symgen.cli.joint import remedies_as_flags
 from symgen.cli.model_file import Declared, ModelFile, candidates, read_course
 from symgen.cli.options import MODEL_VERBS, Request
 from symgen.derive.derivation import Derivation
-from symgen.derive.mle import MaximumLikelihood
 from symgen.model.directed import Model
 from symgen.model.family import Family
 from symgen.model.formula import Formula
@@ -24,20 +23,15 @@ from symgen.runtime.names import name_of
 FILE_AND_NAME = re.compile(r"(?P<file>.+\.py)(:(?P<name>[^:/\\]*))?", re.IGNORECASE)
 
 
-def load_derivation(
-    request: Request, several_columns: Callable[[Family], bool] = lambda family: False, is_shown: bool = True
-) -> Any:
-    """`several_columns` says whether the data call for independent copies of the family.
-
-    Unless it `is_shown`, the results are checked, but the lines of a sheet need not be.
-    """
+def load_derivation(request: Request, several_columns: Callable[[Family], bool] = lambda family: False) -> Any:
+    """`several_columns` says whether the data call for independent copies of the family."""
     file, model = _load(request.model, wants_family=request != Request(request.model))
     if isinstance(model, Derivation) and request != Request(request.model):
         raise SymgenError(
             f"{request.model} is derived already, and options such as --what and --fix apply to a Family or a Model. "
             "Leave them out, or name one as file.py:name."
         )
-    derivation = derived(model, request, several_columns, is_shown)
+    derivation = derived(model, request, several_columns)
     if file:
         derivation.options = file.options_of(derivation, alone=len(file.parts) == 1 and not request.what)
     return derivation
@@ -49,12 +43,7 @@ def load_family(argument: str) -> Family:
     return found
 
 
-def derived(
-    model: Declared,
-    request: Request,
-    several_columns: Callable[[Family], bool] = lambda family: False,
-    is_shown: bool = True,
-) -> Any:
+def derived(model: Declared, request: Request, several_columns: Callable[[Family], bool] = lambda family: False) -> Any:
     if isinstance(model, Derivation):
         return model
     if isinstance(model, Model):
@@ -64,7 +53,7 @@ def derived(
         with remedies_as_flags(model):
             return _derive_formula(model, request)
     assert isinstance(model, Family)
-    return _derive(model, request, several_columns(model), is_shown)
+    return _derive(model, request, several_columns(model))
 
 
 def _derive_joint(model: Model, request: Request) -> Any:
@@ -104,7 +93,7 @@ def _load(argument: str, wants_family: bool) -> tuple[ModelFile | None, Declared
     return file, _from_file(file, found["name"], wants_family)
 
 
-def _derive(family: Family, request: Request, several_columns: bool, is_shown: bool) -> Any:
+def _derive(family: Family, request: Request, several_columns: bool) -> Any:
     name = request.what or ("likelihood_ratio" if request.null else "mle")
     is_censored = request.censored or getattr(family, "censoring", None)
     if (name in MODEL_VERBS and not (name == "em" and is_censored)) or request.together:
@@ -138,11 +127,7 @@ def _derive(family: Family, request: Request, several_columns: bool, is_shown: b
         family = symgen.truncated(family)
     if request.censored and not getattr(family, "censoring", None):
         family = symgen.censored(family, request.censored)
-    family = _fixed(symgen.independent(family), lists) if copied else family
-    is_plain_fit = name == "mle" and family.params and not (is_shown or arguments or family.inequalities)
-    if is_plain_fit and not (found := MaximumLikelihood(family, is_shown=False)).needs_slacks:
-        return found
-    return verb(family, **arguments)
+    return verb(_fixed(symgen.independent(family), lists) if copied else family, **arguments)
 
 
 def _hypothesis(family: Family, texts: Mapping[str, str]) -> dict[str, Any]:

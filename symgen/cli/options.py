@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from symgen.cli.startup import defer_imports
 from symgen.files import protect
 
 MODEL_VERBS = ("em", "variational", "gibbs")
@@ -146,7 +145,6 @@ def _as_request(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(**flags: Any) -> None:
         request = take(Request, flags)
-        defer_imports()
         command(request=request, **flags)
 
     return run

@@ -11,6 +11,8 @@ from symgen.record.steps import Detail, Prose, Step, in_brief, line, say
 from symgen.runtime.errors import SymgenError, listed
 
 VertexKind = Literal["observed", "latent", "constant", "earlier"]
+HYPOTHESES = "The hypotheses"
+"""With the first section, it states the problem."""
 
 
 class Heading(str):

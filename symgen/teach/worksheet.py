@@ -10,7 +10,7 @@ import numpy as np
 import sympy as sp
 
 from symgen.record.question import Question
-from symgen.record.sheet import Heading, Plot, Sheet, Table, heading
+from symgen.record.sheet import HYPOTHESES, Heading, Plot, Sheet, Table, heading
 from symgen.record.steps import Detail, Line, Prose, Step, in_short, line, listing, say
 from symgen.record.written import Named
 from symgen.runtime.errors import SymgenError
@@ -86,7 +86,9 @@ class Worksheet:
         self._sheet, self._markers, self._room = sheet, markers, room
         is_asked = prior and any(marker.question.name == prior.name for marker in markers)
         self._prior = None if is_asked else prior
-        self._model = list(takewhile(lambda block: block.section == sheet.blocks[0].section, sheet.blocks))
+        self._model = list(
+            takewhile(lambda block: block.section in (sheet.blocks[0].section, HYPOTHESES), sheet.blocks)
+        )
         self._numerical = _numerical(markers)
         seeds = [own.seed(seed) for own in self._students] or [seed * MAX_VARIANTS + k + 1 for k in range(variants)]
         self._variants = [*map(self._envs, seeds)] if self._numerical and variants else []

@@ -214,3 +214,10 @@ def test_one_observation_needs_no_sum():
 def test_the_digamma_function_is_defined_once():
     for verb in (sg.mle, sg.fisher):
         assert verb(sg.catalog.gamma).text().count("is the digamma function") == 1
+
+
+@pytest.mark.parametrize("alternative", [None, {"lambda": 1}])
+def test_a_worksheet_states_the_hypotheses(alternative, tmp_path):
+    test = sg.likelihood_ratio(sg.catalog.exponential, null={"lambda": 2}, alternative=alternative)
+    exercises, _ = test.worksheet(tmp_path / "test.md", variants=0)
+    assert r"\lambda = 2" in exercises.read_text()

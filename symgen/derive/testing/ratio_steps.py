@@ -17,13 +17,14 @@ from symgen.derive.result import Result
 from symgen.derive.testing.hypothesis import EQUAL, without_constants
 from symgen.derive.testing.maxima import MAX_SHOWN, RELATIONS, Maxima
 from symgen.model.family import Family
+from symgen.record.sheet import HYPOTHESES
 from symgen.record.steps import Detail, Line, Prose, Step, as_number, in_brief, line, listing, say
 from symgen.record.written import MatrixSum, MaxOver, Named
 from symgen.solve.maximise.problem import RESULT, SOLUTION
 from symgen.verify.compiled import agree
 from symgen.verify.evaluate import value_of
 
-HYPOTHESES, FULL, NULL = "The hypotheses", "The unrestricted maximum", "The maximum under the null hypothesis"
+FULL, NULL = "The unrestricted maximum", "The maximum under the null hypothesis"
 RATIO = "The likelihood ratio"
 
 

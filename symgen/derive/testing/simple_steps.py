@@ -14,10 +14,11 @@ from symgen.derive.result import Result
 from symgen.derive.testing.hypothesis import without_constants
 from symgen.derive.testing.simple import SimpleTest
 from symgen.model.family import Family
+from symgen.record.sheet import HYPOTHESES
 from symgen.record.steps import Detail, Prose, Step, line, listing, result_step, say
 from symgen.record.written import Probability
 
-HYPOTHESES, RATIO, TEST, POWER = "The hypotheses", "The likelihood ratio", "The test", "Power"
+RATIO, TEST, POWER = "The likelihood ratio", "The test", "Power"
 
 
 class SimpleSteps:
