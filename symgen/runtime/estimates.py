@@ -45,13 +45,13 @@ def checked_estimates(
     return params
 
 
-def well_inside(estimates: Sequence[Any], spaces: Sequence[Range]) -> list[float] | None:
-    """As plain floats, if all are numbers strictly inside their spaces, and so need no closer look."""
+def well_inside(estimates: Sequence[Any], spaces: Sequence[Range]) -> list[Any] | None:
+    """As plain floats and arrays, if all are strictly inside their spaces, and so need no closer look."""
     numbers = []
     for value, space in zip(estimates, spaces):  # noqa: B905
-        if not (isinstance(value, float) and space.is_well_inside(plain := float(value) + 0.0)):
+        if not space.is_well_inside(plain := (float(value) if isinstance(value, float) else value) + 0.0):
             return None
-        numbers.append(plain)
+        numbers.append(plain if type(plain) is np.ndarray else float(plain))
     return numbers
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from symgen.runtime.base import EstimatorBase
 from symgen.runtime.data.alignment import by_row, row_index
-from symgen.runtime.data.checks import check_block, check_constraints, check_domain
+from symgen.runtime.data.checks import check_block, check_constraints, check_domain, tallied
 from symgen.runtime.data.inputs import as_numbers
 from symgen.runtime.data.labels import Axes
 from symgen.runtime.data.passes import backend
@@ -28,6 +28,7 @@ from symgen.runtime.many import Fits
 from symgen.runtime.names import ByName, by_declared_name
 from symgen.runtime.neighbours import NearFits
 from symgen.runtime.numerics.accuracy import with_extremes
+from symgen.runtime.numerics.quick import all_hold
 from symgen.runtime.numerics.stacked import Stacked, for_all
 from symgen.runtime.ranges import Range
 from symgen.runtime.reporting import fit_for_report, has_report_options
@@ -62,12 +63,17 @@ class Estimator(EstimatorBase[Kernels]):
         "quantile",
     )
     _searches = True
+    _summaries: Any = None
+    _spaces: Any = None
+    """This and the last are kept for a family of one number, where they are the same at every call."""
     _kept_members: Mapping[Any, FrozenDistribution] = {}
 
     def __init__(self, kernels: Kernels) -> None:
         super().__init__(kernels)
-        is_plain = kernels.is_scalar and not kernels.known and kernels.summaries is not None
-        self._small = SmallSamples(kernels) if is_plain else None
+        self._small = SmallSamples(kernels) if SmallSamples.suit(kernels) else None
+        if kernels.is_scalar and not kernels.known and kernels.summaries is not None:
+            self._summaries, spaces = kernels.summaries(), kernels.spaces(*np.full(len(kernels.params), np.nan))
+            self._spaces = None if np.isnan([space[:2] for space in spaces]).any() else spaces
         # A closed form on a few numbers is so quick that a search's context would add a fifth.
         self._searches = (
             self.has_prior or kernels.summaries is None or not _SEARCHES.isdisjoint(kernels.estimate.__code__.co_names)
@@ -88,11 +94,14 @@ class Estimator(EstimatorBase[Kernels]):
         """
         kernels = self.kernels
         start = popped_start(kernels, named) if named else {}
+        is_short = categories is None and not (values or start)
+        if is_short and self._small and (found := self._small.summarised(self, data, weights, named)):
+            if self._searches or self._summaries is None:
+                return self._fitted(*found, start)
+            return self._finish(*self.solve(*found), *found)
         is_bare = weights is None and categories is None and not (values or named)
         if not is_bare and has_report_options(kernels, data, weights, stated := {**(values or {}), **named}):
             return fit_for_report(self, data, weights, categories, stated, start)
-        if is_bare and not start and self._small and (found := self._small.summarised(self, data)):
-            return self._fitted(*found, start) if self._searches else self._finish(*self.solve(*found), *found)
         if isinstance(data, Statistics):
             if not is_bare:
                 raise SymgenError("Statistics hold their weights and values already. Pass those to statistics().")
@@ -102,7 +111,7 @@ class Estimator(EstimatorBase[Kernels]):
             rows, totals = sample.rows, self.summarise(sample)
         if not totals.n:
             raise SymgenError("There is nothing to fit: the data has no rows, or none with any weight. Add data.")
-        needs_blas = kernels.needs_rows or not self._small
+        needs_blas = kernels.needs_rows or self._summaries is None
         with backend().in_charge(rows.size if rows and needs_blas else 0):
             return self._fitted(totals, rows, start and checked_start(kernels, start, totals.constants, totals.axes))
 
@@ -149,7 +158,7 @@ class Estimator(EstimatorBase[Kernels]):
             found = in_own_units(rows, kernels, kernels.units, totals.constants)
             if found:
                 return found
-        summaries = self._small.summaries if self._small else kernels.summaries(*totals.constants)
+        summaries = self._summaries or kernels.summaries(*totals.constants)
         return kernels.estimate(rows, totals.axes, *totals.constants, **values_of(summaries, totals.states))
 
     @property
@@ -193,7 +202,16 @@ class Estimator(EstimatorBase[Kernels]):
                 f"{self.kernels.title} has no statistics that are free of the parameters and suffice for a fit. "
                 "Pass all the rows to fit()."
             )
-        return self.summarise(read(self.kernels, _present(data), weights, {**(values or {}), **named}, (), categories))
+        return self._summarised(data, weights, categories, values, named)[0]
+
+    def _summarised(
+        self, data: Any, weights: Any, categories: Any, values: Values, named: Mapping[str, Any]
+    ) -> tuple[Statistics, Rows]:
+        is_short = categories is None and not values
+        if is_short and self._small and (found := self._small.summarised(self, data, weights, named)):
+            return found
+        sample = read(self.kernels, _present(data), weights, {**(values or {}), **named}, (), categories)
+        return self.summarise(sample), sample.rows
 
     @np.errstate(all="ignore")
     def log_density(self, data: Any, /, *, categories: Any = None, values: Values = None, **named: Any) -> np.ndarray:
@@ -287,7 +305,7 @@ class Estimator(EstimatorBase[Kernels]):
         return member
 
     def _newly_frozen(self, categories: Any, values: Mapping[Any, Any], points: Any) -> FrozenDistribution:
-        if (index := row_index(points)) is not None:
+        if points is not None and (index := row_index(points)) is not None:
             values = by_declared_name(self.kernels.layouts, values)
             values |= {name: by_row(values[name], name, index) for name in self.kernels.given if name in values}
         return FrozenDistribution(self.kernels, read(self.kernels, None, None, values, self.kernels.params, categories))
@@ -296,7 +314,8 @@ class Estimator(EstimatorBase[Kernels]):
         """One pass, which also checks every row."""
         kernels = self.kernels
         summaries = kernels.summaries(*sample.constants)
-        rows, fused = sample.rows, backend().fused_summaries(kernels, sample.constants, sample.rows.size)
+        rows, tally = sample.rows, tallied(kernels, sample)
+        fused = None if tally else backend().fused_summaries(kernels, sample.constants, rows.size)
 
         def of_block(block: Block) -> Weighed:
             ranges = kernels.widest_support(*block.columns, *sample.constants)
@@ -312,7 +331,7 @@ class Estimator(EstimatorBase[Kernels]):
         if (fused or len(rows) > 4 * BLOCK_ROWS and rows.block_length == BLOCK_ROWS) and rows.is_read_in_place:
             # Longer blocks spread the cost of each, and four still keep the threads at work.
             rows = replace(rows, block_rows=min(4 * rows.block_length, len(rows) // (1 if fused else 4) + 1))
-        n, states = rows.reduce(of_block, partial(merge_weighed, summaries)) or (0.0, {})
+        n, states = of_block(tally) if tally else rows.reduce(of_block, partial(merge_weighed, summaries)) or (0.0, {})
         return Statistics(self, sample.constants, sample.axes, n, states)
 
     def _log_density(self, sample: Sample, block: Block) -> np.ndarray:
@@ -328,22 +347,21 @@ class Estimator(EstimatorBase[Kernels]):
         inside += kernels.constraints_met(block.columns, sample.constants).values()
         possible: Any = True
         for entries in inside:
-            possible &= entries.reshape(len(block), -1).all(axis=1)
+            if not all_hold(entries):
+                possible &= entries.reshape(len(block), -1).all(axis=1)
         block = Block(columns, block.weights, block.total, block.start, block.kept)
         return log_densities_of(kernels, block, arguments[len(block.columns) :], possible)
 
     def _finish(self, estimates: Sequence[Any], loglik: Any, totals: Statistics, rows: Rows | None = None) -> Fit:
         kernels, constants = self.kernels, totals.constants
-        spaces = self._small and self._small.spaces or kernels.spaces(*estimates, *constants)
-        if numbers := well_inside(estimates, spaces):
-            params, free = ByName(zip(kernels.params, numbers)), len(numbers)  # noqa: B905
-        else:
+        spaces = self._spaces or kernels.spaces(*estimates, *constants)
+        if not (plain := well_inside(estimates, spaces)):
             estimates = list(checked_estimates(kernels, estimates, constants, totals.axes).values())
-            params = ByName(zip(kernels.params, map(_plain, estimates), strict=True))
-            # A symmetric matrix has a triangle of free entries.
-            free = sum(
-                (v.size + len(v)) // 2 if s.definite else v.size for v, s in zip(estimates, spaces, strict=False)
-            )
+            plain = [*map(_plain, estimates)]
+        params, free = ByName(zip(kernels.params, plain)), len(plain)  # noqa: B905
+        for value, space in zip(plain, spaces) if self._summaries is None else ():  # noqa: B905
+            if type(value) is not float:  # A symmetric matrix has a triangle of free entries.
+                free += ((value.size + len(value)) // 2 if space.definite else value.size) - 1
         if kernels.domain and rows:
             occasion = "the formula's maximum, so the likelihood is greatest on that boundary"
             rows.reduce(lambda block: check_domain(kernels, (*estimates, *constants), block, occasion), np.add)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.bayes.posterior import BayesKernels, Posterior
-from symgen.runtime.data.reading import read
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import values_of
@@ -61,9 +60,7 @@ class BayesEstimator(Estimator):
             )
             rows, totals = None, Statistics(self, data.constants, data.axes, 0, {}) + data
         else:
-            require(data is not None, "The data is None. Pass a list or an array of observations.")
-            sample = read(self.kernels, data, weights, {**(values or {}), **named}, (), categories)
-            rows, totals = sample.rows, self.summarise(sample)
+            totals, rows = self._summarised(data, weights, categories, values, named)
         require(totals.n, "The data has no rows, or none with any weight, so the posterior is the prior. Add data.")
         return Posterior(totals, rows)
 

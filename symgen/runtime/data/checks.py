@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.data.reading import Sample
-from symgen.runtime.data.rows import Block
+from symgen.runtime.data.rows import BLOCK_ROWS, Block, Rows
 from symgen.runtime.errors import RowError, number
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.numerics.accuracy import with_extremes
 from symgen.runtime.numerics.rounding import value_part
 from symgen.runtime.numerics.tolerances import FEASIBLE
 from symgen.runtime.ranges import Range
+
+_LEAST_TALLIED = 2**15
 
 
 def check_block(
@@ -47,6 +49,25 @@ def check_block(
                 "choose a family that allows it"
             )
             raise RowError(block.row(int(place[0])), f"{name} is {number(column[place])}{where}: {cause}.")
+
+
+def tallied(kernels: Kernels, sample: Sample) -> Block | None:
+    """A long column of two values as those two rows, weighted by the counts that its check would make anyway."""
+    (column, *others), counts, firsts = sample.rows.columns, np.zeros(2), np.zeros(2, int)
+    if others or type(sample.rows) is not Rows or sample.rows.weights is not None or type(column) is not np.ndarray:
+        return None
+    if column.ndim > 1 or len(column) < _LEAST_TALLIED:
+        return None
+    low, high, _, step, *_ = kernels.widest_support(np.zeros(1), *sample.constants)[0]
+    if not (type(low) is type(high) is int and high - low == step):
+        return None
+    for start in range(0, len(column), 2 * BLOCK_ROWS):
+        for k, end in enumerate((low, high)):
+            matches = column[start : start + 2 * BLOCK_ROWS] == end
+            firsts[k] = firsts[k] if counts[k] else start + matches.argmax()
+            counts[k] += np.count_nonzero(matches)
+    is_all = counts.all() and counts.sum() == len(column)
+    return Block([np.array([low, high], float)], counts, len(column), 0, firsts) if is_all else None
 
 
 def _first_outside(allowed: Range, column: Any) -> tuple[int, ...]:

@@ -33,9 +33,11 @@ class Statistics:
         kernels: Kernels = self.estimator.kernels
         if other.estimator.kernels.fingerprint != kernels.fingerprint:
             raise SymgenError("These statistics are for different families. Add only like to like.")
-        self.axes.require_same_columns(other.axes, "chunk")
-        first, second = self._with_labels_of(other), other._with_labels_of(self)
-        if not all(map(_are_equal, first.constants, second.constants)):
+        first, second = self, other
+        if self.axes is not other.axes:
+            self.axes.require_same_columns(other.axes, "chunk")
+            first, second = self._with_labels_of(other), other._with_labels_of(self)
+        if first.constants is not second.constants and not all(map(_are_equal, first.constants, second.constants)):
             raise SymgenError("These statistics are for different known values or sizes. Add only like to like.")
         states = merge(kernels.summaries(*first.constants), first.states, second.states)
         return Statistics(first.estimator, first.constants, first.axes, first.n + second.n, states)

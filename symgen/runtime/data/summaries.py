@@ -1,5 +1,6 @@
 """Statistics that are centred, so that they keep their digits, and that merge, so that one pass is enough."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -171,7 +172,9 @@ def is_apart(row: Any, mean: Any) -> bool:
     """Whether a mean of a few entries is finite, and so far from a row that its rounding cannot matter."""
     if isinstance(mean, float):
         return CANCELLED * abs(mean) <= abs(row - mean) < np.inf
-    return mean.ndim == 1 and len(mean) <= _MOST_LISTED and all(map(is_apart, row.tolist(), mean.tolist()))
+    if mean.ndim != 1 or len(mean) > _MOST_LISTED:
+        return False
+    return all(CANCELLED * abs(m) <= abs(r - m) < math.inf for r, m in zip(row.tolist(), mean.tolist()))  # noqa: B905
 
 
 def _is_close(row: Any, mean: Any) -> bool:

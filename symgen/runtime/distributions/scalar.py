@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from symgen.runtime.numerics.interpolation import Interpolant
-from symgen.runtime.numerics.quick import all_hold, lies_between
+from symgen.runtime.numerics.quick import all_hold, extremes, greatest, lies_between
 from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.numerics.tolerances import FAR_TAIL, NO_MASS, ON_LATTICE, TINY, UNDERFLOW
 from symgen.runtime.numerics.transform import GAUSS_NODES, GAUSS_WEIGHTS, Transform
@@ -244,7 +244,33 @@ class DiscreteDistribution:
         self, log_density: LogDensities, low: np.ndarray, high: np.ndarray, step: float, widely: bool = False
     ) -> None:
         self.log_density, self.low, self.high, self._step = log_density, low, high, step
-        which, low, high = np.arange(len(low))[:, None], low[:, None], high[:, None]
+        self._tails: dict[tuple[int, int], ContinuousDistribution] = {}
+        if widely or not self._tabulate_from_low():
+            self._tabulate_round_mode(widely)
+
+    def _tabulate_from_low(self) -> bool:
+        """Whether the first few points hold all the mass, as they do for most counts."""
+        low, high, step = self.low[:, None], self.high[:, None], self._step
+        least, most = extremes(self.high - self.low)
+        if not extremes(low)[0] > -np.inf or least < most and least < (_FIRST_WINDOW - 1) * step:
+            return False
+        for window in (_FIRST_WINDOW, 16 * _FIRST_WINDOW)[: 2 if len(low) == 1 else 1]:
+            is_whole = least < (window - 0.5) * step
+            points = low + step * np.arange(round(least / step) + 1 if is_whole else window)
+            points = np.minimum(points, high) if is_whole else points
+            which = np.arange(len(low)).repeat(points.shape[1]).reshape(points.shape)
+            masses = np.exp(self.log_density(which, points))
+            below = np.zeros((len(low), points.shape[1] + 1))
+            total = np.add.accumulate(masses, 1, out=below[:, 1:])[:, -1:]
+            if lies_between(total, 1 - 1e-13, 1 + 1e-13) and (is_whole or greatest(masses[:, -1]) < FAR_TAIL / 2):
+                self._points, self._masses, self._below = points, masses / total, below / total
+                self.log_total = np.log(total[:, 0])
+                return True
+        return False
+
+    def _tabulate_round_mode(self, widely: bool) -> None:
+        log_density, step = self.log_density, self._step
+        which, low, high = np.arange(len(self.low))[:, None], self.low[:, None], self.high[:, None]
         origin = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, 0))
 
         def log_pdf(steps: np.ndarray) -> np.ndarray:
@@ -257,11 +283,7 @@ class DiscreteDistribution:
             log_pdfs = log_pdf(steps)
         elif widely:
             log_pdfs = log_pdf(steps := np.arange(-_WIDEST_WINDOW, _WIDEST_WINDOW + 1) + 0 * which)
-        elif not (
-            _holds_all_mass(log_pdfs := log_pdf(steps := np.arange(_FIRST_WINDOW) + 0 * which))
-            or len(low) == 1
-            and _holds_all_mass(log_pdfs := log_pdf(steps := np.arange(_FIRST_WINDOW * 16) + 0 * which))
-        ):
+        else:
             mode = np.rint(_highest_point(log_pdf, np.sinh(np.linspace(-30, 30, 121)) + 0 * which))[:, None]
             for reach in (2**6, 2**9, 2**12, _WIDEST_WINDOW):
                 log_pdfs = log_pdf(steps := mode + np.arange(-reach, reach + 1))
@@ -269,7 +291,6 @@ class DiscreteDistribution:
                     break
         self._points, top = origin + step * steps, log_pdfs.max(axis=1)
         masses = np.exp(log_pdfs - top[:, None])
-        self._tails: dict[tuple[int, int], ContinuousDistribution] = {}
         beyond = np.zeros((len(low), 2))
         is_long = masses.shape[1] > _WIDEST_WINDOW
         long = is_long and widely | (masses[:, [0, -1]] > FAR_TAIL * masses.sum(axis=1, keepdims=True))
@@ -320,11 +341,6 @@ class DiscreteDistribution:
     def _span(self, row: int, side: int) -> tuple[float, float]:
         """The level at which a tail starts, and its mass."""
         return (self._below[row, -1], 1 - self._below[row, -1]) if side else (0.0, self._below[row, 0])
-
-
-def _holds_all_mass(log_pdfs: np.ndarray) -> bool:
-    """Whether each row adds up to one, and has died away at its end."""
-    return bool(log_pdfs[:, -1].max() < -70 and all_hold(abs(np.exp(log_pdfs).sum(axis=1) - 1) < 1e-13))
 
 
 def distribution_on(

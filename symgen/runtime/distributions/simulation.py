@@ -146,13 +146,17 @@ class FrozenDistribution:
     def _distributions(self) -> Iterator[tuple[int, ContinuousDistribution | DiscreteDistribution]]:
         """Each for a stretch of the rows, with the first of them."""
         support = self.supports()[0]
-        low, high = np.full(self.rows, support.low, float), np.full(self.rows, support.high, float)
-        is_short = support.step and greatest(high - low) <= 64 * support.step
+        low, high = ends = np.empty((2, self.rows))
+        ends[0], ends[1] = support[:2]
+        is_short = self.rows > 1 and support.step and greatest(high - low) <= 64 * support.step
         count = _DISTRIBUTIONS_AT_ONCE * (64 if is_short else 1)
         for start in range(0, self.rows, count):
             own = Range(low[start : start + count], high[start : start + count], *support[2:])
             distribution = distribution_on(log_density := partial(self._log_pdfs_from, start), own)
-            if _mass_error(distribution) > INTEGRAL_CONVERGED and not support.step:
+            if _mass_error(distribution) <= INTEGRAL_CONVERGED:
+                yield start, distribution
+                continue
+            if not support.step:
                 careful = partial(self._log_pdfs_near_ends, start, own)
                 if _mass_error(again := distribution_on(careful, own)) < _mass_error(distribution) / 2:
                     distribution, log_density = again, careful
@@ -222,7 +226,7 @@ class FrozenDistribution:
 
 
 def _mass_error(distribution: ContinuousDistribution | DiscreteDistribution) -> float:
-    return greatest(abs(distribution.log_total))
+    return max(map(abs, extremes(distribution.log_total)))
 
 
 def _whole_if_lattice(column: np.ndarray, allowed: Range) -> np.ndarray:

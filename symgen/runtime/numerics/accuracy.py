@@ -7,7 +7,7 @@ right. If not, a bound for each row finds those in doubt, and the back end works
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ import numpy as np
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.rows import BLOCK_ROWS, Block, Grouped, Outer, Rows, added
 from symgen.runtime.data.sparse_rows import SparseRows
-from symgen.runtime.numerics.enclosure import Enclosed, Inconclusive
+from symgen.runtime.numerics.enclosure import Enclosed, Inconclusive, blank
+from symgen.runtime.numerics.quick import extremes
 from symgen.runtime.numerics.rounding import EPSILON, OVERFLOWED, UNKNOWN, Rounded, error_part, value_part
 
 TOLERANCE = 1e-9
@@ -24,7 +25,7 @@ TOLERANCE = 1e-9
 Unit = float | Callable[[], float]
 """What an error is relative to, for a smaller value. A function is called only if that matters."""
 _ROWS_AT_ONCE = 256
-_FEW_ROWS = 1000
+_FEW_ROWS, _MOST_BY_KEPT_BOUND = 1000, 2**11
 
 
 def accurate_rows(
@@ -45,7 +46,8 @@ def accurate_rows(
                 function, [value_part(column)[possible] for column in columns], arguments, unit=unit
             )
         return values
-    if (found := enclosed(function, *columns, *arguments, unit=unit)) is not None:
+    found = _by_kept_bound(function, columns, arguments, unit)
+    if found is not None or (found := enclosed(function, *columns, *arguments, unit=unit)) is not None:
         is_whole = type(found) is np.ndarray and found.shape == (len(columns[0]),) and found.base is None
         return (
             found
@@ -70,6 +72,43 @@ def accurate_rows(
                 break
         values[doubtful] = values[doubtful[firsts]][copies.ravel()]
     return values
+
+
+def _by_kept_bound(function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any], unit: Unit) -> Any:
+    """For a few rows a bound costs more than the values. So one is proved for all inputs of the same magnitudes."""
+    boxes, values, count = [], [], len(columns)
+    for k, part in enumerate((*columns, *arguments)):
+        value = part.value if type(part) is Enclosed else part
+        if type(value) is np.float64:
+            boxes.append(((), *_powers_round(value)))
+        elif type(value) is int:
+            boxes.append(value)
+        elif type(value) is np.ndarray and value.dtype == float and 0 < value.size <= _MOST_BY_KEPT_BOUND:
+            low, high = extremes(value) if part is value else (part.low, part.high)
+            shape = (1, *value.shape[1:]) if k < count else value.shape
+            boxes.append((shape, _powers_round(low)[0], _powers_round(high)[1]))
+        else:
+            return None
+        values.append(value)
+    bound = _bound_over(function, *boxes)
+    return function(*values) if bound is not None and _is_sure(bound, 0 if callable(unit) else unit) else None
+
+
+def _powers_round(number: float) -> tuple[float, float]:
+    """The powers of two on either side. Zero stays, and so does what no bound can hold."""
+    if not 0 < abs(number) < 1e290:
+        return number, number
+    power = math.ldexp(1.0, math.frexp(number)[1])
+    return (power / 2, power) if number > 0 else (-power, -power / 2)
+
+
+@lru_cache(1024)
+def _bound_over(function: Callable[..., Any], *boxes: Any) -> Enclosed | None:
+    try:
+        inputs = [box if type(box) is int else Enclosed(blank(box[0]), *box[1:], 0.0, 0.0) for box in boxes]
+        return Enclosed.of(function(*inputs))
+    except Inconclusive:
+        return None
 
 
 def with_extremes(columns: Sequence[Any]) -> list[Any]:

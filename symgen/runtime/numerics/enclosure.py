@@ -21,10 +21,32 @@ _STEEPEST_AT_ENDS = {
 _STEEPEST_AT_POSITIVE_ENDS = {"gammaln", "polygamma", "stirling", "_far_gamma_step"}
 _NEVER_STEEP = {"sin", "cos", "absolute", "maximum", "minimum", "transpose"}
 """No result of these moves further than an argument does."""
+_LEAST_GAMMA_AT = 1.4616321449683623
 
 
 class Inconclusive(ArithmeticError):
     """No one bound holds for the whole array."""
+
+
+class Blank(np.ndarray):
+    """NaN in the shape of a value that is known only by its bounds. A bound that would need its entries fails."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **options: Any) -> Any:
+        if is_truth(found := getattr(ufunc, method)(*map(np.asarray, inputs), **options)):
+            raise Inconclusive
+        return blank(np.shape(found))
+
+    def __getitem__(self, key: Any) -> Any:
+        return blank(np.shape(np.asarray(self)[key]))
+
+    def __bool__(self) -> Any:
+        raise Inconclusive
+
+    __int__ = __float__ = __bool__
+
+
+def blank(shape: tuple[int, ...]) -> Blank:
+    return np.full(shape, np.nan).view(Blank)
 
 
 class Enclosed(Tracked):
@@ -78,7 +100,8 @@ class Enclosed(Tracked):
         return Enclosed.of(other) - self
 
     def __gt__(self, other: Any) -> Any:
-        return self.value > value_part(other)
+        is_below = type(self.value) is Blank and type(other) is float and self.high + self.error < other
+        return np.False_ if is_below else self.value > value_part(other)
 
     def _plus(self, value: Any, low: float, high: float, error: float, relative: float) -> "Enclosed":
         error += self.error
@@ -106,7 +129,8 @@ class Enclosed(Tracked):
             raise Inconclusive
         error = self.error * (other.size + other.error) + (other.error + EPSILON * other.size) * self.size
         relative = self.relative + other.relative + EPSILON
-        if error > 1e-11 > relative and np.ndim(value):  # The factors may not be large in the same rows.
+        # The factors may not be large in the same rows.
+        if error > 1e-11 > relative and type(value) is not Blank and np.ndim(value):
             return Enclosed.of(value, error, relative)
         low, _, _, high = sorted(
             (self.low * other.low, self.low * other.high, self.high * other.low, self.high * other.high)
@@ -132,7 +156,11 @@ class Enclosed(Tracked):
             # The relative error of x**p is p times that of x, and log x times the error of p.
             reach = max(-math.log(self.low), math.log(self.high))
             if (relative := 1.01 * (power.size * self.relative + reach * power.error) + 2 * EPSILON) < 1e-3:
-                low, high = extremes(value := np.power(self.value, power.value))
+                value = np.power(self.value, power.value)
+                is_blank = type(value) is Blank
+                low, high = extremes(
+                    np.power([[self.low], [self.high]], [power.low, power.high]) if is_blank else value
+                )
                 if low > UNDERFLOW:
                     return Enclosed(value, low, high, relative * high, relative)
         return _probed(np.power, self, Enclosed.of(other))
@@ -147,7 +175,8 @@ class Enclosed(Tracked):
 
     @classmethod
     def _by_kind(cls, function: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
-        name = function.__name__
+        if (name := function.__name__) != "sum" and Blank in map(type, map(value_part, inputs)):
+            raise Inconclusive
         if name in _STEEPEST_AT_ENDS or (name in _STEEPEST_AT_POSITIVE_ENDS and _are_positive(inputs)):
             return _probed(function, *inputs)
         value = QUICKER.get(function, function)(*map(value_part, inputs), **options)
@@ -182,10 +211,11 @@ def _log(_: Any, own: Enclosed) -> Enclosed | None:
 
 def _exponential(function: Any, own: Enclosed) -> Enclosed | None:
     """Of a function that is positive, and whose logarithm has a derivative of at most one."""
-    if not (own.error < 1e-3 and own.size < 30):
+    is_blank = type(own.value) is Blank
+    if not (own.error < 1e-3 and own.size < (300 if is_blank else 30)):
         return None
     value, relative = QUICKER.get(function, function)(own.value), 1.001 * own.error + 2 * EPSILON
-    low, high = extremes(value)
+    low, high = extremes(function(np.array([own.low, own.high])) if is_blank else value)
     return Enclosed(
         value, low, high, relative * high if function is np.exp else own.error + 2 * EPSILON * high, relative
     )
@@ -208,7 +238,9 @@ def _times_log(logarithm: Callable[..., Enclosed | None], _: Any, factor: Any, a
 def _gammaln(function: Any, own: Enclosed) -> Enclosed | None:
     if not (own.low > 0.0 and own.relative < 1e-3):
         return None
-    low, high = extremes(value := by_counts(function, own.value))
+    value = by_counts(function, own.value)
+    turning = min(max(own.low, _LEAST_GAMMA_AT), own.high)
+    low, high = extremes(function(np.array([own.low, turning, own.high])) if type(value) is Blank else value)
     change = own.relative * (2 + own.high * math.log1p(own.high))  # A bound on |x digamma(x)|.
     return Enclosed(value, low, high, change + 2 * EPSILON * max(high, -low), math.inf)
 
@@ -222,7 +254,10 @@ def _summed(value: Any, term: Enclosed, first: Enclosed) -> Enclosed:
     """Over the last axis of `first`."""
     count = getattr(first.value, "terms_in_a_row", None) or first.value.shape[-1]
     relative = term.relative + 4 * EPSILON if term.low >= 0.0 else math.inf
-    return Enclosed.of(value, count * (term.error + EPSILON * term.size), relative)
+    error = count * (term.error + EPSILON * term.size)
+    if type(first.value) is Blank:
+        return Enclosed(blank(np.shape(value)), count * term.low, count * term.high, error, relative)
+    return Enclosed.of(value, error, relative)
 
 
 _RULES: dict[str, Callable[..., Enclosed | None]] = {

@@ -87,7 +87,7 @@ def gamma_step(order: int, a: Any, step: Any) -> Any:
     """A derivative of log Gamma at a + step, less that at a. For a large a, the two would cancel."""
     if isinstance(a, float) and 0 < a <= _LARGE_GAMMA:
         return _log_gamma(order, a + step) - _plain_log_gamma(order, a)
-    if any_holds(value_part(a) > _LARGE_GAMMA):
+    if any_holds(a > _LARGE_GAMMA):
         return _far_gamma_step(order, a, step)
     return _log_gamma(order, a + step) - _log_gamma(order, a)
 

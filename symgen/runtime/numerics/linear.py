@@ -49,7 +49,7 @@ def log_determinant(matrix: Any) -> Any:
 @tracks_rounding
 def _log_determinant(matrix: np.ndarray) -> Any:
     if matrix.ndim == 2 and is_symmetric(matrix) and not (found := linalg.lapack.dpotrf(matrix))[1]:
-        return 2 * np.log(found[0].diagonal()).sum()
+        return 2 * np.add.reduce(np.log(found[0].diagonal()))
     sign, size = np.linalg.slogdet(matrix)
     return np.where(sign >= 0, size, np.nan)[()]
 
@@ -89,7 +89,10 @@ def dot(left: np.ndarray, right: np.ndarray) -> Any:
 
 
 def is_symmetric(matrices: np.ndarray) -> bool:
-    return not np.count_nonzero(matrices != matrices.mT)
+    has_same_bytes = (
+        type(matrices) is np.ndarray and matrices.size < 400 and matrices.tobytes() == matrices.mT.tobytes()
+    )
+    return has_same_bytes or not np.count_nonzero(matrices != matrices.mT)
 
 
 @tracks_rounding

@@ -8,6 +8,7 @@ from scipy import special
 
 _LEAST_QUICK, _LEAST_TABULATED, _MOST_SHORT = 500, 200, 2**15
 _LEAST_EXPONENT = -700.0
+_UNIT_ENTRIES = np.ones(64)
 
 
 def _is_long(values: Any, least: int = _LEAST_QUICK) -> bool:
@@ -106,7 +107,7 @@ def gammaln(values: Any) -> Any:
 
 def row_sums(values: Any, axis: int = -1) -> Any:
     if _is_long(values, _LEAST_TABULATED) and axis == -1 and values.ndim == 2 and values.shape[1] < 64:
-        return values @ np.ones(values.shape[1])
+        return values.dot(_UNIT_ENTRIES[: values.shape[1]])
     return np.add.reduce(values, axis) if type(values) is np.ndarray else np.sum(values, axis=axis)
 
 

@@ -23,7 +23,7 @@ from symgen.runtime.solvers.survey import local_maxima
 from symgen.runtime.stored import StoredPartial
 from symgen.runtime.uncertainty.intervals import Uncertainty
 from symgen.runtime.uncertainty.likelihood import Evaluate, Likelihood, jacobian_of
-from symgen.runtime.uncertainty.pivots import chance_of_sign, chance_of_sum, outward_root, quadratic_ends
+from symgen.runtime.uncertainty.pivots import chance_of_sign, chance_of_sum, outward_root, quadratic_ends, tails_of_sum
 from symgen.runtime.uncertainty.smoothness import smoothness_of, some_rows
 
 _MOST_ROWS_INTEGRATED = 1000
@@ -72,10 +72,14 @@ class FamilyUncertainty(Uncertainty):
             if self._is_one_edge():
                 found = self._profile_ends(k, level)
             elif not (likelihood.feasibility or likelihood.kinked):
-                found = quadratic_ends(self.curvature, k, level)
+                # No lattice has a pivot that is quadratic, and to look for one takes the curvature.
+                found = (
+                    None
+                    if self._is_one_distribution() and self._is_on_lattice()
+                    else quadratic_ends(self.curvature, k, level)
+                )
                 if found is None and self._is_one_distribution():
-                    nodes_at = cache(self._nodes_at)
-                    found = [self._score_end(side, level, nodes_at) for side in (-1, 1)]
+                    found = self._tilted_ends(level) or [self._score_end(side, level) for side in (-1, 1)]
         return super()._exact_ends(k, level) if found is None else found
 
     def _has_alike_rows(self) -> bool:
@@ -86,7 +90,13 @@ class FamilyUncertainty(Uncertainty):
         return self._has_alike_rows() and len(self.entries.point) == 1
 
     def _is_one_edge(self) -> bool:
-        return self._is_one_distribution() and bool(self.curvature.on_edge[0])
+        has_edges = self._is_one_distribution() and self.entries.likelihood.feasibility
+        return bool(has_edges and self.curvature.on_edge[0])
+
+    def _is_on_lattice(self) -> bool:
+        return self._kernels.has_labels or bool(
+            self._kernels.widest_support(np.zeros(1), *self._totals.constants)[0].step
+        )
 
     def _frozen(self, point: Any) -> FrozenDistribution:
         params = tuple(self.entries.arrays(np.atleast_1d(point)))
@@ -117,61 +127,83 @@ class FamilyUncertainty(Uncertainty):
         member = self._frozen(value)
         return *next(member.nodes(32))[1:], member.supports()[0].step is not None
 
-    def _score_end(self, side: int, level: float, nodes_at: Callable[[float], tuple[Any, ...]]) -> float:
-        """Where the sample's score is in a tail of its own distribution. With a sufficient statistic, so is that."""
-        entries, count = self.entries, int(self._totals.n)
-        low, high = entries.low[0], entries.high[0]
-        unit, wanted = math.hypot(*self.curvature.along[0], *self.curvature.off[0]), special.ndtri((1 - level) / 2)
+    def _logliks(self, columns: Sequence[np.ndarray], value: float) -> np.ndarray:
+        return self._kernels.log_density(*columns, *self.entries.arrays(np.array([value])), *self._totals.constants)
 
-        def tail_at(value: float) -> tuple[Any, ...]:
-            # Only the step towards a near end shrinks, or the difference would be all rounding.
-            step = max(unit, abs(value - entries.point[0]) / 5)
-            around = np.array([[value + 0.01 * min(step, high - value)], [value - 0.01 * min(step, value - low)]])
-            ahead, behind = around[::side]
-            columns, masses, is_discrete = nodes_at(value)
-            scores = logliks(columns, ahead) - logliks(columns, behind)
-            total = entries.evaluate(ahead)[0] - entries.evaluate(behind)[0]
-            if count == 1 and not is_discrete:
-                require(
-                    level <= 0.9999, "Rounding hides such small tails of one observation. Use a level up to 0.9999."
-                )
+    def _sample_loglik(self, value: float) -> float:
+        return self.entries.evaluate(np.array([value]))[0]
 
-                def excess(outcomes: Any) -> Any:
-                    return logliks([outcomes], ahead) - logliks([outcomes], behind) - total
-
-                return lambda _: chance_of_sign(excess, columns[0][masses > 0], self._frozen(value).cdf), None, None
-            return chance_of_sum(scores, masses, count, total, is_discrete), columns, scores
-
-        def logliks(columns: Sequence[np.ndarray], at: np.ndarray) -> np.ndarray:
-            return self._kernels.log_density(*columns, *entries.arrays(at), *self._totals.constants)
-
-        def tilted(value: float) -> float | None:
-            """Where the log-likelihood ratio is linear in the score, the convolution at the estimate serves."""
-            if first is None:
-                return None
-            ratios = logliks(columns, point := np.array([value])) - level_at_estimate
-            tilt = ratios.dot(centred) / centred.dot(centred)
-            curvatures = extremes(ratios - tilt * centred)
-            if not (tilt >= 0 and curvatures[1] - curvatures[0] < 1e-9 / count):
-                return None
-            return first(tilt) * np.exp(entries.evaluate(point)[0] - self.curvature.top)
-
-        first = None
-        if low < entries.point[0] < high and count > 1:
-            first, columns, scores = tail_at(entries.point[0])
-            level_at_estimate, centred = logliks(columns, entries.point), scores - scores.mean()
+    def _tail_end(self, chance: Callable[[float], float], stride: float, level: float) -> float:
+        """The value at which a tail's chance has fallen to its share of one less the level."""
+        entries, wanted = self.entries, special.ndtri((1 - level) / 2)
+        start, ends = entries.point.item(), (entries.low.item(), entries.high.item())
 
         @cache
         def spare(value: float) -> float:
-            if value in (low, high):
-                return 1.0
-            if (chance := tilted(value)) is None:
-                chance = tail_at(value)[0](0.0)
             # On this scale the tail is nearly straight, and its root takes few steps.
-            return special.ndtri(min(max(chance, 1e-16), 1 - 1e-16)) - wanted
+            return 1.0 if value in ends else special.ndtri(min(max(chance(value), 1e-16), 1 - 1e-16)) - wanted
 
-        limit = entries.point[0] + side * np.pi if entries.circular[0] else high if side > 0 else low
-        return outward_root(spare, entries.point[0], side * (0.5 - wanted) * unit, limit)
+        limit = start + math.copysign(np.pi, stride) if entries.circular[0] else ends[int(stride > 0)]
+        return outward_root(spare, start, stride * (0.5 - wanted), limit)
+
+    def _score_end(self, side: int, level: float) -> float:
+        """Where the sample's score is in a tail of its own distribution."""
+        low, high = self.entries.low[0], self.entries.high[0]
+        unit = math.hypot(*self.curvature.along[0], *self.curvature.off[0])
+
+        def chance(value: float) -> float:
+            # Only the step towards a near end shrinks, or the difference would be all rounding.
+            step = max(unit, abs(value - self.entries.point[0]) / 5)
+            ahead, behind = (value + 0.01 * min(step, high - value), value - 0.01 * min(step, value - low))[::side]
+            columns, masses, is_discrete = self._nodes_at(value)
+            total = self._sample_loglik(ahead) - self._sample_loglik(behind)
+
+            def scores(*outcomes: Any) -> Any:
+                return self._logliks(outcomes, ahead) - self._logliks(outcomes, behind)
+
+            if self._totals.n > 1 or is_discrete:
+                return chance_of_sum(scores(*columns), masses, int(self._totals.n), total, is_discrete)(0.0)
+            require(level <= 0.9999, "Rounding hides such small tails of one observation. Use a level up to 0.9999.")
+            return chance_of_sign(lambda at: scores(at) - total, columns[0][masses > 0], self._frozen(value).cdf)
+
+        return self._tail_end(chance, side * unit, level)
+
+    def _tilted_ends(self, level: float) -> list[float] | None:
+        """The same where every log-likelihood ratio is linear in one statistic. The distribution of its sum at any
+        value is then a tilt of that at the estimate. None for another family, or an estimate on an end."""
+        entries, count, start = self.entries, int(self._totals.n), self.entries.point.item()
+        step = min(start - entries.low.item(), entries.high.item() - start, max(abs(start), 1)) / 4
+        if not (step > 0 and count > 1):
+            return None
+        columns, masses, is_discrete = self._nodes_at(start)
+        base = self._logliks(columns, start)
+        statistic = self._logliks(columns, start + step) - base
+        total = self._sample_loglik(start + step) - self._sample_loglik(start)
+        mean = masses.dot(statistic)
+        centred, total = statistic - mean, total - count * mean
+        if not 0 < (variance := masses.dot(centred * centred)) < math.inf:
+            return None
+        regression = np.array([masses, masses * centred / variance])
+
+        def chance(side: int, tail: Callable[[float], float], value: float) -> float:
+            if value == start:
+                return tail(0.0)
+            ratios = self._logliks(columns, value) - base
+            intercept, tilt = regression.dot(ratios).tolist()
+            least, greatest = extremes(ratios - tilt * centred)
+            if not (side * tilt >= 0 and greatest - least < 1e-9 / count):
+                raise _NotLinear
+            return tail(side * tilt) * np.exp(count * intercept + tilt * total)
+
+        tails, unit = tails_of_sum(centred, masses, count, total, is_discrete), step / math.sqrt(count * variance)
+        try:
+            return [self._tail_end(partial(chance, s, t), s * unit, level) for s, t in zip((-1, 1), tails, strict=True)]
+        except _NotLinear:
+            return None
+
+
+class _NotLinear(Exception):
+    pass
 
 
 def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | None) -> Likelihood:

@@ -1,16 +1,18 @@
 """Exact distributions, for intervals that do not rest on a large sample."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import optimize, special
 
+from symgen.runtime.numerics.quick import lies_between
 from symgen.runtime.numerics.tolerances import INTEGRAL_ERROR
 from symgen.runtime.uncertainty.curvature import Curvature
 
 _BINS = 2**16
-_MOST_LATTICE_BINS = 2**22
+_MOST_LATTICE_BINS, _MOST_SHARED_BINS = 2**22, 2**11
 
 
 def outward_root(function: Callable[[float], float], start: float, stride: float, limit: float) -> float:
@@ -73,8 +75,26 @@ def chance_of_sum(
     place = np.rint(total / step) if on_lattice else total / step + (3 if discrete else -0.5)
     sums = np.arange(start, min(start + size, int(np.floor(place)) + 2))
     shares = np.fft.irfft(np.fft.rfft(one) ** count)[sums % size] * np.minimum(place + 1 - sums, 1) * fraction
-    gaps = sums * step - total
-    return lambda tilt: float(shares.dot(np.exp(tilt * gaps)))
+    return partial(_tilted, shares, sums * step - total)
+
+
+def tails_of_sum(
+    values: np.ndarray, masses: np.ndarray, count: int, total: float, discrete: bool
+) -> Iterable[Callable[[float], float]]:
+    """`chance_of_sum` of minus the values, and of the values. Where they are evenly spaced, one convolution serves."""
+    step, size = (values[-1] - values[0]) / (len(values) - 1), count * (len(values) - 1) + 1
+    if not (
+        discrete and size <= _MOST_SHARED_BINS and lies_between((values[1:] - values[:-1]) / step, 1 - 1e-9, 1 + 1e-9)
+    ):
+        return (chance_of_sum(side * values, masses, count, side * total, discrete) for side in (-1, 1))
+    shares = np.fft.irfft(np.fft.rfft(masses, 2 ** size.bit_length()) ** count)
+    place = round((total - count * values[0]) / step)
+    parts = [shares[place:size], shares[place::-1]][:: 1 if step > 0 else -1]
+    return [partial(_tilted, part, -abs(step) * np.arange(len(part))) for part in parts]
+
+
+def _tilted(shares: np.ndarray, gaps: np.ndarray, tilt: float) -> float:
+    return float(shares.dot(np.exp(tilt * gaps)))
 
 
 def quadratic_ends(curvature: Curvature, k: int, level: float) -> Sequence[float] | None:
