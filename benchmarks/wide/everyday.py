@@ -11,6 +11,7 @@ from scipy import special, stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.mixture import GaussianMixture
 from sklearn.naive_bayes import CategoricalNB
+from statsmodels.stats.rates import confint_poisson
 
 import symgen as sg
 from benchmarks.class_rows import classes
@@ -132,6 +133,28 @@ def dirichlet_log_density(random, size):
     alpha, estimator = np.array([2, 3, 1.5, 5]), compiled("dirichlet")
     data = random.dirichlet(alpha, size)
     return lambda: estimator.log_density(data, alpha=alpha), lambda: stats.dirichlet.logpdf(data.T, alpha)
+
+
+@row("pandas `cov`", 100)
+def frame_fit(random, size):
+    frame, estimator = pd.DataFrame(random.normal(size=(size, 4)), columns=[*"abcd"]), compiled("multivariate_normal")
+    return lambda: tuple(estimator.fit(frame).params.values()), lambda: (frame.mean(), frame.cov(ddof=0))
+
+
+@row("`confint_poisson`", 100, agree=1e-7)
+def rate_interval(random, size):
+    data, estimator = random.poisson(3, size), compiled("poisson")
+    return (
+        lambda: estimator.fit(data).interval(method="exact")["lambda"],
+        lambda: confint_poisson(data.sum(), size, method="exact-c"),
+    )
+
+
+@row("`gamma.sf`", 100)
+def fitted_tail(random, size):
+    fit = compiled("gamma").fit(data := random.gamma(2.5, 3, size))
+    shape, rate = fit.params.values()
+    return lambda: fit.distribution().sf(data), lambda: stats.gamma.sf(data, shape, scale=1 / rate)
 
 
 @row("`weibull_min(...).mean`", 1)

@@ -15,8 +15,11 @@ from scipy import sparse, special, stats
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 
 import symgen as sg
+from symgen.runtime.data.reading import read
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.numerics import quick
+from symgen.runtime.numerics.accuracy import _bound_over
+from symgen.runtime.numerics.enclosure import Enclosed
 from symgen.runtime.numerics.stacked import Stacked, for_all
 from symgen.runtime.solvers.least_squares import moments_of
 
@@ -273,3 +276,47 @@ def test_the_short_reading_of_lists_series_and_frames_is_the_long_one(compiled, 
     short = [*map(outcome, calls)]
     monkeypatch.setattr("symgen.runtime.data.reading._read_plain", lambda *arguments: None)
     assert short == [*map(outcome, calls)]
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+@pytest.mark.parametrize(("name", "shape"), [("normal", (40,)), ("multivariate_normal", (40, 3))])
+def test_small_weighted_samples_are_summarised_as_the_long_way_does(compiled, random, name, shape, offset):
+    data, estimator = offset + random.normal(size=shape), compiled(name)
+    for weights in (None, random.uniform(0.1, 3, 40), random.integers(3, size=40)):
+        short = estimator.fit(data, weights=weights)
+        long = estimator.fit(estimator.summarise(read(estimator.kernels, data, weights, {})))
+        assert short.aic == pytest.approx(long.aic, rel=1e-13)
+        for found, right in zip(short.params.values(), long.params.values(), strict=True):
+            np.testing.assert_allclose(found, right, rtol=1e-12)
+
+
+def test_a_kept_call_follows_its_constants():
+    estimator, data = sg.posterior(sg.catalog.poisson).compile(), np.array([1, 4, 2])
+    assert [estimator.posterior(data, a=a, b=1).mean["lambda"] for a in (1, 5, 1)] == pytest.approx([2, 3, 2])
+    with pytest.raises(sg.SymgenError, match="a = -1 is outside"):
+        estimator.posterior(data, a=-1, b=1)
+
+
+@pytest.mark.parametrize("kind", [float, bool, np.uint8])
+def test_a_long_column_of_two_values_is_counted(compiled, random, kind):
+    data = (random.random(300_000) < 0.3).astype(kind)
+    assert compiled("bernoulli").fit(data).params["p"] == pytest.approx(data.mean(), rel=1e-15)
+    with pytest.raises(sg.SymgenError, match="300000.*0.5"):
+        compiled("bernoulli").fit(np.append(data, 0.5))
+
+
+def test_a_kept_bound_holds_for_all_inputs_of_its_magnitudes(random):
+    def formula(x, w, a):
+        return special.gammaln(a) + special.expit(x @ w) ** a - np.sum(np.log(x * x + a), axis=-1)
+
+    box = _bound_over(formula, ((1, 3), -2.0, 4.0), ((3,), 0.5, 1.0), ((), 1.0, 2.0))
+    for _ in range(50):
+        own = formula(
+            *map(Enclosed.of, (random.uniform(-2, 4, (9, 3)), random.uniform(0.5, 1, 3), random.uniform(1, 2)))
+        )
+        assert box.low <= own.low and own.high <= box.high and own.error <= box.error < 1e-12
+
+
+@pytest.mark.parametrize("branch", [lambda a: a > 1.5, lambda a: a.value > 0, lambda a: float(a.value), np.floor])
+def test_no_bound_is_kept_for_a_formula_that_branches_on_a_value(branch):
+    assert _bound_over(lambda a: a if branch(a) else -a, ((), 1.0, 2.0)) is None

@@ -12,7 +12,7 @@ from symgen.runtime.numerics.tolerances import INTEGRAL_ERROR
 from symgen.runtime.uncertainty.curvature import Curvature
 
 _BINS = 2**16
-_MOST_LATTICE_BINS, _MOST_SHARED_BINS = 2**22, 2**11
+_MOST_LATTICE_BINS = 2**22
 
 
 def outward_root(function: Callable[[float], float], start: float, stride: float, limit: float) -> float:
@@ -81,16 +81,19 @@ def chance_of_sum(
 def tails_of_sum(
     values: np.ndarray, masses: np.ndarray, count: int, total: float, discrete: bool
 ) -> Iterable[Callable[[float], float]]:
-    """`chance_of_sum` of minus the values, and of the values. Where they are evenly spaced, one convolution serves."""
-    step, size = (values[-1] - values[0]) / (len(values) - 1), count * (len(values) - 1) + 1
-    if not (
-        discrete and size <= _MOST_SHARED_BINS and lies_between((values[1:] - values[:-1]) / step, 1 - 1e-9, 1 + 1e-9)
-    ):
+    """`chance_of_sum` of minus the values, and of the values, whose mean is zero.
+
+    Where they are evenly spaced, one convolution serves both.
+    """
+    step = (values[-1] - values[0]) / (len(values) - 1)
+    reach = (12 * np.sqrt(count * masses.dot(values * values)) + abs(total)) / abs(step) + 3 * len(values)
+    is_even = discrete and lies_between((values[1:] - values[:-1]) / step, 1 - 1e-9, 1 + 1e-9)
+    if not (is_even and 2 * reach < _MOST_LATTICE_BINS):
         return (chance_of_sum(side * values, masses, count, side * total, discrete) for side in (-1, 1))
-    shares = np.fft.irfft(np.fft.rfft(masses, 2 ** size.bit_length()) ** count)
-    place = round((total - count * values[0]) / step)
-    parts = [shares[place:size], shares[place::-1]][:: 1 if step > 0 else -1]
-    return [partial(_tilted, part, -abs(step) * np.arange(len(part))) for part in parts]
+    size, moves = 2 ** int(2 * reach).bit_length(), np.arange(int(reach))
+    shares, place = np.fft.irfft(np.fft.rfft(masses, size) ** count), round((total - count * values[0]) / step)
+    ways = (1, -1) if step > 0 else (-1, 1)
+    return [partial(_tilted, shares[(place + way * moves) % size], -abs(step) * moves) for way in ways]
 
 
 def _tilted(shares: np.ndarray, gaps: np.ndarray, tilt: float) -> float:
