@@ -34,8 +34,10 @@ class SmallSamples:
         has_arrays = any(kernels.layouts[name].lengths for name in kernels.known)
         return kernels.summaries is not None and not has_arrays and len(kernels.layouts[kernels.data[0]].lengths) < 2
 
-    def summarised(self, estimator: Any, data: Any, weights: Any, known: Mapping[str, Any]) -> Any:
-        """The statistics and the rows. None for anything unusual, which the long way reads or refuses."""
+    def summarised(
+        self, estimator: Any, data: Any, weights: Any, known: Mapping[str, Any]
+    ) -> tuple[Statistics, Rows] | None:
+        """None for anything unusual, which the long way reads or refuses."""
         if type(data) is not np.ndarray:
             is_listed = type(data) is list or is_pandas(data) and data.ndim == 1 and weights is None
             data = plain_numbers(data) if is_listed and len(data) <= _MOST_SMALL_NUMBERS else None

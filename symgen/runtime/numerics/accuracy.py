@@ -76,7 +76,7 @@ def accurate_rows(
 
 def _by_kept_bound(function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any], unit: Unit) -> Any:
     """For a few rows a bound costs more than the values. So one is proved for all inputs of the same magnitudes."""
-    boxes, values, count = [], [], len(columns)
+    boxes, values, count = list[Any](), [], len(columns)
     for k, part in enumerate((*columns, *arguments)):
         value = part.value if type(part) is Enclosed else part
         if type(value) is np.float64:
@@ -105,7 +105,7 @@ def _powers_round(number: float) -> tuple[float, float]:
 @lru_cache(1024)
 def _bound_over(function: Callable[..., Any], *boxes: Any) -> Enclosed | None:
     try:
-        inputs = [box if type(box) is int else Enclosed(blank(box[0]), *box[1:], 0.0, 0.0) for box in boxes]
+        inputs = [box if type(box) is int else Enclosed(blank(box[0]), box[1], box[2], 0.0, 0.0) for box in boxes]
         return Enclosed.of(function(*inputs))
     except Inconclusive:
         return None
