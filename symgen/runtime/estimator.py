@@ -63,8 +63,8 @@ class Estimator(EstimatorBase[Kernels]):
         "quantile",
     )
     _searches = True
-    _summaries: Any = None
-    _spaces: Any = None
+    _kept_summaries: Any = None
+    _kept_spaces: Any = None
     """This and the last are kept for a family of one number, where they are the same at every call."""
     _kept_members: Mapping[Any, FrozenDistribution] = {}
 
@@ -72,8 +72,8 @@ class Estimator(EstimatorBase[Kernels]):
         super().__init__(kernels)
         self._small = SmallSamples(kernels) if SmallSamples.suit(kernels) else None
         if kernels.is_scalar and not kernels.known and kernels.summaries is not None:
-            self._summaries, spaces = kernels.summaries(), kernels.spaces(*np.full(len(kernels.params), np.nan))
-            self._spaces = None if np.isnan([space[:2] for space in spaces]).any() else spaces
+            self._kept_summaries, spaces = kernels.summaries(), kernels.spaces(*np.full(len(kernels.params), np.nan))
+            self._kept_spaces = None if np.isnan([space[:2] for space in spaces]).any() else spaces
         # A closed form on a few numbers is so quick that a search's context would add a fifth.
         self._searches = (
             self.has_prior or kernels.summaries is None or not _SEARCHES.isdisjoint(kernels.estimate.__code__.co_names)
@@ -96,7 +96,7 @@ class Estimator(EstimatorBase[Kernels]):
         start = popped_start(kernels, named) if named else {}
         is_short = categories is None and not (values or start)
         if is_short and self._small and (found := self._small.summarised(self, data, weights, named)):
-            if self._searches or self._summaries is None:
+            if self._searches or self._kept_summaries is None:
                 return self._fitted(*found, start)
             return self._finish(*self.solve(*found), *found)
         is_bare = weights is None and categories is None and not (values or named)
@@ -111,7 +111,7 @@ class Estimator(EstimatorBase[Kernels]):
             rows, totals = sample.rows, self.summarise(sample)
         if not totals.n:
             raise SymgenError("There is nothing to fit: the data has no rows, or none with any weight. Add data.")
-        needs_blas = kernels.needs_rows or self._summaries is None
+        needs_blas = kernels.needs_rows or self._kept_summaries is None
         with backend().in_charge(rows.size if rows and needs_blas else 0):
             return self._fitted(totals, rows, start and checked_start(kernels, start, totals.constants, totals.axes))
 
@@ -158,7 +158,7 @@ class Estimator(EstimatorBase[Kernels]):
             found = in_own_units(rows, kernels, kernels.units, totals.constants)
             if found:
                 return found
-        summaries = self._summaries or kernels.summaries(*totals.constants)
+        summaries = self._kept_summaries or kernels.summaries(*totals.constants)
         return kernels.estimate(rows, totals.axes, *totals.constants, **values_of(summaries, totals.states))
 
     @property
@@ -354,12 +354,12 @@ class Estimator(EstimatorBase[Kernels]):
 
     def _finish(self, estimates: Sequence[Any], loglik: Any, totals: Statistics, rows: Rows | None = None) -> Fit:
         kernels, constants = self.kernels, totals.constants
-        spaces = self._spaces or kernels.spaces(*estimates, *constants)
+        spaces = self._kept_spaces or kernels.spaces(*estimates, *constants)
         if not (plain := well_inside(estimates, spaces)):
             estimates = list(checked_estimates(kernels, estimates, constants, totals.axes).values())
             plain = [*map(_plain, estimates)]
         params, free = ByName(zip(kernels.params, plain)), len(plain)  # noqa: B905
-        for value, space in zip(plain, spaces) if self._summaries is None else ():  # noqa: B905
+        for value, space in zip(plain, spaces) if self._kept_summaries is None else ():  # noqa: B905
             if type(value) is not float:  # A symmetric matrix has a triangle of free entries.
                 free += ((value.size + len(value)) // 2 if space.definite else value.size) - 1
         if kernels.domain and rows:
