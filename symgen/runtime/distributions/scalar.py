@@ -74,7 +74,6 @@ class ContinuousDistribution:
     def __init__(self, log_density: LogDensities, low: np.ndarray, high: np.ndarray, widely: bool = False) -> None:
         self.log_density, self.low, self.high = log_density, low, high
         self._has_low, self._has_high = np.isfinite(low).all(), np.isfinite(high).all()
-        self._has_coarse_end = self._has_low and low.any() or self._has_high and high.any()
         if all_hold((low == low[0]) & (high == high[0])):
             self._shared = self._transform(0)
         which, self._top = np.arange(len(low))[:, None], np.zeros(len(low))
@@ -183,6 +182,10 @@ class ContinuousDistribution:
             grad = (self._log_pdf_as_told(which[out], told[out] + np.sign(told - u)[out] * 2) - log_pdfs[out]) / 2
             log_pdfs[out] -= np.where(grad > 0, grad, np.inf) * abs(told - u)[out]
         return np.where((told != u) & ~out, -np.inf, log_pdfs)
+
+    @cached_property
+    def _has_coarse_end(self) -> bool:
+        return bool(self._has_low and self.low.any() or self._has_high and self.high.any())
 
     @cached_property
     def _told_ends(self) -> list[Any]:
