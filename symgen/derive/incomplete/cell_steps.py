@@ -27,6 +27,8 @@ from symgen.runtime.errors import require
 from symgen.verify.boxes import Reference, checked, with_working_checked
 from symgen.verify.evaluate import value_of
 
+_MOST_COLUMNS = 7
+
 
 class CellSheet(CellTable):
     def steps(self, log_chance: Any) -> list[Step]:
@@ -204,13 +206,20 @@ class CellSheet(CellTable):
             "At start, the cells' probabilities must be positive and add up to one. Pass values inside the space.",
         )
 
+        def expected(at: Point) -> dict[str, float]:
+            return {name.name: value_of(own, {**values, **at}) for name, own in self.expected.items()}
+
         def step(at: Point) -> Point:
-            filled = values | {name.name: value_of(own, {**values, **at}) for name, own in self.expected.items()}
-            return {own.name: float(value_of(new, filled)) for own, new in self.updates.items()}
+            return {own.name: float(value_of(new, values | expected(at))) for own, new in self.updates.items()}
 
         shown = listing([line(sp.Symbol(name), "=", as_number(count)) for name, count in counts.items()])
         table = iterates_table(
-            self._write.names, self._ell, point, step, lambda at: value_of(self._log_likelihood, {**values, **at})
+            self._write.names,
+            self._ell,
+            point,
+            step,
+            lambda at: value_of(self._log_likelihood, {**values, **at}),
+            expected if len(point) + len(self.expected) <= _MOST_COLUMNS else lambda _: {},
         )
         return [Step(SECTION, "fit", say("With {}, the iterations are:", shown), detail=Detail.BRIEF), table]
 

@@ -54,15 +54,21 @@ def closing_step(ell: sp.Expr, has_one_maximum: bool = False) -> Step:
 
 
 def iterates_table(
-    names: Namer, ell: sp.Expr, start: Point, step: Callable[[Point], Point], loglik: Callable[[Point], float]
+    names: Namer,
+    ell: sp.Expr,
+    start: Point,
+    step: Callable[[Point], Point],
+    loglik: Callable[[Point], float],
+    expected: Callable[[Point], Point] = lambda _: {},
 ) -> Table:
-    """Plain steps, until the digits that are shown stop changing."""
-    rows, point = list[tuple[Prose, ...]](), start
+    """Plain steps, until the digits that are shown stop changing. `expected` gives the E-step's counts."""
+    rows, point, last = list[tuple[Prose, ...]](), start, None
     for count in range(_MOST_ITERATES + 1):
         cells = tuple((f"{float(value):z.4f}".replace("-", "−"),) for value in (*point.values(), loglik(point)))
-        if rows and cells == rows[-1][1:]:
+        if cells == last:
             break
-        rows.append(((str(count),), *cells))
-        point = step(point)
-    header = (names.iteration, *numbered(names, tuple(map(sp.Symbol, start)), old=start), ell)
+        rows.append(((str(count),), *cells, *((f"{float(value):.2f}",) for value in expected(point).values())))
+        point, last = step(point), cells
+    params, counts = (numbered(names, tuple(map(sp.Symbol, own)), old=own) for own in (start, expected(start)))
+    header = (names.iteration, *params, ell, *counts)
     return Table(SECTION, tuple((cell,) for cell in header), tuple(rows))

@@ -91,12 +91,20 @@ class Design:
         )
         step = line(after, "=", sp.MatAdd(before, sp.MatMul(sp.Inverse(sp.MatMul(x.T, d, x)), x.T, residual)))
         repeat = ("Newton's method repeats this step, shortened whenever it would lower the likelihood:",)
+        working = sp.MatAdd(sp.MatMul(x, before), sp.MatMul(sp.Inverse(d), residual))
+        reweighted = say(
+            "Where the weights {} are positive, the step is the weighted least-squares fit of {} on {}. Hence its "
+            "name: "
+            "iteratively reweighted least squares.",
+            sp.IndexedBase(d.name)[write.i, write.i], working, x,
+        )  # fmt: skip
         return [
             Step(SOLUTION, "row derivatives", words, entries, evidence=Evidence.PROVED),
             Step(
                 SOLUTION, "hessian", say("The gradient and the Hessian{} are", joined), grads, evidence=Evidence.PROVED
             ),
             Step(SOLUTION, "newton", repeat, (step,)),
+            Step(SOLUTION, "reweighted", reweighted),
         ]
 
     def _mean(self, grad: sp.Expr) -> sp.Expr | None:
