@@ -320,3 +320,12 @@ def test_sparse_counts_stay_sparse():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3000**2
+
+
+def test_a_start_at_a_minimum_is_left():
+    z, x, theta, n = sp.symbols("z x theta n")
+    sign = sg.draw(z, sg.catalog.bernoulli, per=n, p=sp.S.Half)
+    value = sg.draw(x, sg.catalog.normal, per=n, mu=(2 * z - 1) * theta, sigma=1)
+    estimator, data = sg.em(sg.Model(sign, value, data=[x], params={theta: sg.Real})).compile(), np.array([-2, 2, 3])
+    found = estimator.fit(data, start={"theta": 0}).params["theta"]
+    assert abs(found) > 2 and found == pytest.approx(np.mean(data * np.tanh(found * data)))

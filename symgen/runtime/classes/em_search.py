@@ -53,7 +53,21 @@ class EmSearch:
 
     def from_start(self, start: Params) -> EmOptimum:
         with self._naming_the_best():
-            return self._if_isolated(self._finished(start))
+            return self._if_isolated(self._past_saddles(self._finished(start)))
+
+    def _past_saddles(self, optimum: EmOptimum) -> EmOptimum:
+        """EM keeps any symmetry of its start, and so may come to rest where there is no maximum."""
+        em, loglik = self._em, optimum.history[-1]
+        if len(em.names) == 1 or (start := em.nudged(optimum.params, self._random)) is None:
+            return optimum
+        try:
+            near = ascend(partial(self._advance, em), em.geometry, start, _SETTLED, 25, patience=6)
+        except SymgenError:
+            return optimum
+        if near.history[-1] < loglik + SAME_LOGLIK:
+            return optimum
+        higher = self._finished(near.params)
+        return self._past_saddles(replace(higher, history=optimum.history + higher.history))
 
     def from_own_starts(self, count: int) -> EmOptimum:
         """Short ascents on a pilot sample choose the starts that deserve a full one."""

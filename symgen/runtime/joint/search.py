@@ -11,6 +11,7 @@ from symgen.runtime.errors import Breakdown, require
 from symgen.runtime.joint.anderson import anderson_ascent
 from symgen.runtime.joint.boundaries import Collapse, Edge, cause_of, edges_reached, is_on_a_boundary
 from symgen.runtime.joint.compression import whole_and_pilot
+from symgen.runtime.joint.geometry import ParameterCoordinates
 from symgen.runtime.joint.inputs import Observations
 from symgen.runtime.joint.kernels import State
 from symgen.runtime.joint.quasi_newton import bfgs_ascent, ridge_gain
@@ -18,6 +19,8 @@ from symgen.runtime.joint.starts import Starts
 from symgen.runtime.joint.sweeps import Sweeps
 
 _MOST_STARTS, _MOST_FOLLOWED = 10, 3
+_NUDGE = 0.05
+"""In standard deviations of one row's score."""
 _LARGE = 200_000
 """Numbers in the data. The starts together may read as many."""
 _SHORT_RUN_SWEEPS, _SHORT_RUN_SWEEPS_IN_A_PILOT = 600, 120
@@ -65,6 +68,7 @@ class AscentSearch:
         self._kernels, (self.whole, self._pilot) = seen.kernels, whole_and_pilot(seen, random)
         self.whole.report = self._pilot.report = report
         self._starts, self._is_stated = Starts(self._pilot, stated, random), bool(stated)
+        self._random = random
         self._is_large = (seen.sample.rows.size if self.whole.is_compressed else _size_of(self.whole)) > _LARGE
         self._has_pilot, self._breakdowns = self._pilot is not self.whole, list[Breakdown]()
 
@@ -82,13 +86,32 @@ class AscentSearch:
             earlier = [] if self._has_pilot else reached.history
             try:
                 so_far = EmOptimum(self._on_all_rows(reached.params), earlier, False)
-                found = self._ascent(self.whole, first, so_far, _FINISHING_IF_DEAR if is_dear else _FINISHING)
+                effort = _FINISHING_IF_DEAR if is_dear else _FINISHING
+                found = self._ascent(self.whole, first, so_far, effort)
+                found = self._past_saddles(first, found, effort) if self._is_stated else found
                 edges = edges_reached(self.whole, first, found.params, found.history[-1])
             except Breakdown as breakdown:
                 self._breakdowns.append(breakdown)
                 continue
             return JointOptimum(found.params, found.history, found.converged, tuple(edges))
         raise max(self._breakdowns, key=lambda own: isinstance(own, Collapse))
+
+    def _past_saddles(self, first: State, found: EmOptimum, effort: _Effort) -> EmOptimum:
+        """The ascent keeps any symmetry of a stated start, and so may come to rest where there is no maximum."""
+        sweeps, level = self.whole, found.history[-1]
+        if not self._kernels.coordinates:
+            return found
+        around = ParameterCoordinates(self._kernels, found.params)
+        target = around.state_at(_NUDGE * self._random.standard_normal(around.size) / around.size**0.5)
+        try:
+            start = sweeps.geometry.moved(found.params, sweeps.geometry.between(found.params, target))
+            other = self._ascent(sweeps, first, EmOptimum(start or found.params, [], False), effort)
+        except Breakdown:
+            return found
+        if other.history[-1] < level + _SAME_MAXIMUM * sweeps.count:
+            return found
+        history = found.history + [own for own in other.history if own > level]
+        return self._past_saddles(first, replace(other, history=history), effort)
 
     def _short_runs(self, starts: int | None) -> list[_ShortRun]:
         """The best first. Unless the caller says how many, they end once there are enough."""

@@ -276,3 +276,11 @@ def test_memory_does_not_grow_with_the_rows(built):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+def test_a_symmetric_start_does_not_end_on_a_saddle():
+    data = np.add.outer([-6, 0, 6], np.linspace(-1, 1, 30)).ravel()
+    estimator = sg.mixture(sg.catalog.normal).compile()
+    fit = estimator.fit(data, components=2, start={"mu": [-4, 4], "sigma": [3, 3]})
+    assert fit.log_likelihood == pytest.approx(estimator.fit(data, components=2).log_likelihood)
+    assert np.diff(fit.history).min() > -1e-9
