@@ -13,6 +13,7 @@ import lda.datasets
 import numpy as np
 import pytest
 import statsmodels.api as sm
+import sympy as sp
 from scipy import sparse, stats
 from sklearn.datasets import load_wine
 from sklearn.decomposition import PCA, FactorAnalysis, LatentDirichletAllocation
