@@ -180,7 +180,7 @@ class EmDerivation(AscentDerivation):
         opening = Step(table.section, "iterates", ("The first iterations from one starting value are:",))
         if first := self._first_e_step(data, fit(start, 0)):
             kept = [block for block in kept if not (isinstance(block, Table) and ("posterior mean",) in block.header)]
-        return [*kept, opening, table, *first]
+        return [opening, table, *first, *kept]
 
     def _first_e_step(self, data: Any, fit: Any) -> list[Step | Table]:
         """For a few numbers, each with a hidden label that is 0 or 1."""

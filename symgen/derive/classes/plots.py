@@ -81,6 +81,8 @@ class Picture:
         )
         dashes = "The decision changes at a dashed line, and the" if len(thresholds) else "The"
         caption = f"Each class's proportion times its density. {dashes} shaded area is the probability of error."
+        if self._fit.loss is not None:
+            caption += " The decision also weighs the costs, so it need not change where the curves cross."
         return [
             Plot(
                 FIT,

@@ -122,15 +122,27 @@ class DualSteps:
             return [], []
         constant, linear, quadratic = parts
         whole = line(notation.L, "=", notation.in_order(quadratic, linear, constant))
+        first_degree = terms_of(substituted(linear, dict.fromkeys(dual.balances, sp.S.Zero)))
+        sides = (
+            total(term.times(factor) for term in terms)
+            for terms, factor in ((terms_of(quadratic), 2), (first_degree, -1))
+        )
+        twice, paired = map(notation.in_order, sides)
         words = say(
-            "Multiply each derivative by its unknown, and add. The result is zero, so the linear terms of {} come to "
-            "minus twice the quadratic ones, which leaves",
-            notation.L,
+            "Take the inner product of {} with {}:",
+            *(
+                ("each stationarity condition", "its unknown, and add")
+                if len(dual.estimates) > 1
+                else ("the stationarity condition", notation.names(list(dual.estimates)))
+            ),
         )
         least = line(
             notation.D, "=", notation.in_order(constant, total(term.times(-1) for term in terms_of(quadratic)))
         )
-        return [plain_step(DUAL, "Multiplied out,", whole)], [plain_step(DUAL, words, least)]
+        return [plain_step(DUAL, "Multiplied out,", whole)], [
+            plain_step(DUAL, words, line(paired, "=", twice)),
+            plain_step(DUAL, "So the Lagrangian becomes", least),
+        ]
 
     def _remarks(self) -> list[Prose]:
         spare = [self._say.each(own.multiplier)[0] for own in self._spare.values()]

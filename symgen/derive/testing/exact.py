@@ -213,10 +213,10 @@ class ExactTests:
         )
         cut = extreme.form.branches[0].point.xreplace({W: invert(extreme.level, level, W, signs)}).xreplace(at_null)
         region = line(statistic, "<" if is_top else ">", forms.mean(cut).xreplace({write.plain(level): self._alpha}))
-        words = say(
-            "That is when the ratio is below {}: when the null hypothesis rules out an observation, or", self._alpha
-        )
-        return replace(test, steps=[first, *test.steps, Step(EXACT, "region", words, (region,), detail=Detail.BRIEF)])
+        words = say("That is when the ratio is below {}. So we reject in either of these cases:", self._alpha)
+        edge = forms.mean(cut.xreplace({level: sp.S.One}))
+        cases = (line(statistic, ">" if is_top else "<", edge, note="the ratio is zero"), region)
+        return replace(test, steps=[first, *test.steps, Step(EXACT, "region", words, cases, detail=Detail.BRIEF)])
 
     def _growth(self, found: NestedFits) -> float:
         """Of the fitted scale under the null hypothesis, times the residual degrees of freedom."""
