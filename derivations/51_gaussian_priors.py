@@ -5,8 +5,8 @@ import sympy as sp
 import symgen as sg
 
 title = "Learning a Gaussian"
-remarks = """With the variance known, precisions add, and the posterior mean is an average of the prior's mean and \
-the sample's, weighted by their precisions.
+remarks = """A precision is one over a variance, or the inverse of a covariance matrix. With the variance known, \
+precisions add, and the posterior mean is an average of the prior's mean and the sample's, weighted by their precisions.
 
 With the precision unknown too, the parameters are integrated out one at a time. The prior for the mean is then \
 conditional on the precision, and the predictive density is Student's, with heavier tails than the model's."""

@@ -13,8 +13,9 @@ import sympy as sp
 
 from symgen.files import together
 from symgen.model.family import Family
+from symgen.record.definitions import with_definitions
 from symgen.record.question import Question
-from symgen.record.sheet import Plot, Sheet, Table, in_sections, with_digamma_defined
+from symgen.record.sheet import Plot, Sheet, Table, in_sections
 from symgen.record.steps import Step, in_short
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.names import by_declared_name, declared_name, name_of
@@ -202,7 +203,7 @@ class Derivation:
 
         options = merged(self.options, options)
         blocks = in_sections(self._blocks(options), options.pop("sections", ()))
-        blocks = with_digamma_defined(blocks)
+        blocks = with_definitions(blocks)
         names = by_declared_name(self.family.params | self.family.known, self.family.names, options.get("names"))
         return Sheet(self.title, self._write.names.vocabulary, blocks), options | {"names": names}
 

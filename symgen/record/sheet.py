@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 import sympy as sp
 
-from symgen.record.steps import Detail, Prose, Step, in_brief, line, say
+from symgen.record.steps import Prose, Step, say
 from symgen.runtime.errors import SymgenError, listed
 
 VertexKind = Literal["observed", "latent", "constant", "earlier"]
@@ -151,14 +151,3 @@ def in_sections(blocks: Sequence[Step | Table | Plot], titles: str | Sequence[st
     for title in (wanted[own] for own in wanted if own not in found):
         raise SymgenError(f"The sheet has no section {title!r}. It has {listed([*map(repr, found.values())])}.")
     return tuple(block for block in blocks if not wanted or key(block.section) in wanted)
-
-
-def with_digamma_defined(blocks: Sequence[Step | Table | Plot]) -> tuple[Step | Table | Plot, ...]:
-    for place, block in enumerate(blocks, 1):
-        terms = (term for own in getattr(block, "lines", ()) for term in own.terms if term is not None)
-        if any(in_brief(term).has(sp.polygamma) for term in terms):
-            z = sp.Symbol("z")
-            digamma = line(sp.polygamma(0, z), "=", sp.Derivative(sp.gamma(z), z) / sp.gamma(z))
-            note = Step(block.section, "digamma", say("Here {} is the digamma function.", digamma), detail=Detail.BRIEF)
-            return (*blocks[:place], note, *blocks[place:])
-    return tuple(blocks)

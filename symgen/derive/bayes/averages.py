@@ -66,7 +66,14 @@ def mean_steps(results: PosteriorResults) -> list[Step]:
         *steps,
         result_step(section, "mean", (*reason, closing), lines),
         *condition_steps(results, section, "The mean is finite only if {}.", margins),
-        Step(section, "loss", ("The posterior mean is the Bayes estimate under squared-error loss.",)),
+        Step(
+            section,
+            "loss",
+            (
+                "Under the posterior, a guess's expected squared error is the variance, plus the guess's squared "
+                "distance from the mean. So the mean is the best guess: the Bayes estimate under squared-error loss.",
+            ),
+        ),
         *_as_average(results, section),
         *_variance(results, section),
     ]

@@ -309,8 +309,9 @@ def how_solved(notation: ClassNotation, section: str, noun: str) -> list[Step]:
         words.append(f"The maximum may instead lie {places}, where it need not solve the equation.")
     if any(stage.conditions for stage in classes.with_prior):
         words.append(
-            "A formula with the prior's constants in it is the MAP estimate, provided that the posterior has a "
-            "single peak inside the parameter space. The proportions have no prior."
+            "The proportions have no prior. The other estimates solve the posterior's stationarity conditions, so they "
+            "need a peak inside the parameter space. With few observations in a class and a weak prior, there may "
+            "be none."
         )
     if classes.coupled:
         words.append(

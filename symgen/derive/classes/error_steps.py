@@ -80,7 +80,9 @@ def error_steps(notation: ClassNotation, boundary: Boundary, omega: sp.IndexedBa
         *steps,
         Step(ERROR, "distance", reason, names),
         Step(ERROR, "moments", how, algebra),
-        Step(ERROR, "in each class", ("The other class differs only in the sign of the half distance. So",), moments),
+        Step(
+            ERROR, "in each class", ("In the other class the last term of the mean has the opposite sign. So",), moments
+        ),
         Step(ERROR, "wrong sign", ("The error is its chance of having the wrong sign:",), (by_class,)),
         Step(ERROR, "normal error", standardise, lines, evidence=Evidence.PROVED, boxed=True),
         Step(ERROR, "phi", closing),
@@ -106,11 +108,15 @@ def _moments(
     )
     row = w.T if is_vector else w
     given = Given(score, omega[LABELS[0]])
-    gap, middle = InOrder(first, -second), Bracketed(InOrder(first, second))
+    gap, middle = Bracketed(InOrder(first, -second)), Bracketed(InOrder(first, second))
+    if is_vector:
+        weights, distance = in_order(variance**-1, gap), in_order(sp.Transpose(first - second), variance**-1, gap)
+    else:
+        weights, distance = gap.args[0] / variance, gap.args[0] ** 2 / variance
     words = say(
-        "Let the data have the means {} and {} in the two classes, and the common {} {}. Then {} and {}, so",
-        first, second, "covariance matrix" if is_vector else "variance", variance,
-        line(w, "=", in_order(variance**-1, Bracketed(gap)) if is_vector else gap / variance),
+        "Write {} and {} for the two classes' true means, and {} for their common {}. In those terms {}, {} and {}. So",
+        first, second, variance, "covariance matrix" if is_vector else "variance",
+        line(delta**2, "=", distance), line(w, "=", weights),
         line(boundary.bias_name, "=", InOrder(odds, -in_order(row, middle) / 2)),
     )  # fmt: skip
     return words, (
@@ -119,7 +125,7 @@ def _moments(
             "=",
             InOrder(in_order(row, first), boundary.bias_name),
             "=",
-            InOrder(odds, in_order(row, Bracketed(gap)) / 2),
+            InOrder(odds, in_order(row, gap) / 2),
             "=",
             InOrder(odds, delta**2 / 2),
         ),

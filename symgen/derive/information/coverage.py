@@ -110,8 +110,10 @@ class Coverage:
         reason = say(
             "Each interval depends on the sample only through its total, whose distribution is that of a sum of {} "
             "observations. So the true coverage is a finite sum: add the probabilities of the totals whose interval "
-            "holds {}. The likelihood interval keeps the values that the large-sample likelihood-ratio test does not "
-            "reject, and the exact one those that neither one-sided exact test rejects, at half the error rate "
+            "holds {}. The likelihood interval keeps the values at which twice the log-likelihood's fall from its "
+            "maximum "
+            "is below the chi-square point with one degree of freedom (Wilks' theorem). The exact interval keeps those "
+            "that leave the observed total out of both tails of its distribution, with half the error rate in "
             "each. The table gives the least coverage over the true values, and its average. "
             f"At a nominal {100 * self._level:g}%:",
             write.n,

@@ -61,7 +61,15 @@ def efficiency_steps(forms: Forms, moments: SamplingMoments, hat: sp.Expr) -> li
         return [said(say("So {} is unbiased.{} {}", hat, mse, _against(forms, variance, bound)))]
     bias = simplified(moments.mean - moments.target, signs)
     if size(bias) >= 20 or bias.has(sp.gamma):
-        return [said(say("The mean of {} is not {}, so it is biased.", hat, forms.mean(moments.target)))]
+        words = say("The mean of {} is not {}, so it is biased.", hat, target := forms.mean(moments.target))
+        ratio = None if is_matrix(bias) else forms.mean(simplified(moments.mean / moments.target, signs))
+        if (
+            ratio is not None
+            and ratio.free_symbols == {n := forms.write.n}
+            and (factor := ratio.subs(n, 10).evalf()).is_Float
+        ):
+            words += say(" At {}, for example, that mean is {}.", line(n, "=", 10), sp.Float(factor, 4) * target)
+        return [said(words)]
     name = applied("Bias", hat)
     lines = [line(name, "=", forms.mean(bias))]
     if variance is not None and not is_matrix(bias) and size(error := simplified(variance + bias**2, signs)) < 40:

@@ -29,10 +29,14 @@ MAX_ENTRIES = 4
 MAX_POINTS = 400
 
 _MEANINGS = {
-    "Likelihood": "The likelihood interval keeps the values that the large-sample likelihood-ratio test does not "
-    "reject.",
+    "Likelihood": "The likelihood interval keeps the values at which the log-likelihood{others} is at most "
+    "{drop:.3g} below "
+    "its maximum. That is half the {level:g}% point of the chi-square with one degree of freedom, which by Wilks' "
+    "theorem "
+    "is the large-sample distribution of twice that fall.",
     "Wald": "Wald's interval treats the estimate as normal, with its large-sample standard error.",
-    "Exact": "The exact interval uses the true sampling distribution, so its level holds at every sample size.",
+    "Exact": "The exact interval keeps the values that leave the observed statistic out of both {tail:g}% tails of its "
+    "exact distribution. So its coverage is at least {level:g}%, at every sample size.",
 }
 _AT_AN_EDGE = {
     "Likelihood": "The likelihood interval keeps the values whose log-likelihood is within a cut-off of its maximum. "
@@ -118,7 +122,13 @@ class UncertaintyBlocks:
                 )
         meanings = _AT_AN_EDGE if any(self._write.model.moving_ends()) else _MEANINGS
         words = ["Here are the methods side by side."] * (len(columns) > 1)
-        words += [meanings[title.partition(",")[0]] for title in columns]
+        others = ", with the other parameters at their best," * (fit.free_parameters > 1)
+        numbers = {
+            "level": 100 * self.level,
+            "tail": 50 * (1 - self.level),
+            "drop": special.gammaincinv(0.5, self.level),
+        }
+        words += [meanings[title.partition(",")[0]].format(others=others, **numbers) for title in columns]
         table = parameter_table(UNCERTAINTY, variables, columns, fit.axes)
         return [Step(UNCERTAINTY, "intervals", (" ".join(words),)), *table] if table else []
 

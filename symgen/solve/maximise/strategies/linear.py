@@ -82,7 +82,7 @@ class LinearMove(Move):
                 problem.total(moved),
                 "=",
                 problem.total(self.target),
-                note="split the sum, and multiply by the inverse of any common factor",
+                note="split the sum, and cancel any common factor",
             ),
             self.conclusion(),
         )
