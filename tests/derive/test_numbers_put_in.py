@@ -102,4 +102,4 @@ def test_the_sample_size_for_a_power_and_the_region_for_one_observation():
     test = sg.likelihood_ratio(catalog.normal.fix(sigma=15), null={"mu": 100}, alternative={"mu": 105})
     assert f"= {9 * stats.norm.isf([0.05, 0.1]).sum() ** 2:.6g} Rounding up, take n = 78." in flat(test, power=0.9)
     alone = sg.likelihood_ratio(catalog.power, null={"theta": 1}, alternative={"theta": 2}, n=1)
-    assert "Pr_H₁(x ≥ 0.95) = ∫_0.95¹ 2x dx = 0.0975" in flat(alone)
+    assert "With c = 0.95" in flat(alone) and "Pr_H₁(x ≥ c) = ∫_c¹ 2x dx = 1 − c² = 0.0975" in flat(alone)
