@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
 from symgen.cli.columns import WEIGHT, Columns, calls_for_copies, match_columns
 from symgen.cli.constants import known_values, start_values
@@ -179,8 +180,6 @@ class Fitting:
 
     def _shown(self) -> Iterator[DataTable]:
         """The pieces, with a progress bar if they are several and this is a terminal."""
-        from tqdm import tqdm
-
         if not self._is_large:
             yield from self._pieces
             return

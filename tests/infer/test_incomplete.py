@@ -86,7 +86,7 @@ def test_a_picked_label_follows_bayes_rule():
 
 def test_a_cell_that_is_a_sum_is_split():
     em, counts = sg.em(linkage()), {"data": [1, 2, 3, 4], "weights": [125, 18, 20, 34]}
-    assert is_checked(em) and "1 0.6082 −205.7798 2 0.6243" in words(em, **counts)
+    assert is_checked(em) and "1 0.6082 −205.7798 95.85 29.15 2 0.6243" in words(em, **counts)
     assert em.lambdify("update:theta")([1, 2, 3, 4], weights=counts["weights"], theta=0.5) == pytest.approx(59 / 97)
 
 

@@ -218,7 +218,8 @@ def test_one_less_a_few_terms_keeps_its_digits_and_is_explained(tmp_path):
 
 def test_a_censored_sheet_explains_its_notation(tmp_path):
     sheet = sg.mle(sg.censored(sg.catalog.exponential.link(lambda_="log"))).save(tmp_path / "sheet.md").read_text()
-    for words in (r"S(x) = e^{-\lambda x}", r"e^\eta", "which is an event", r"r = \sum_{i=1}^n \delta_i"):
+    survival = r"S(x) = \int_x^\infty p(t)\thinspace \mathrm{d}t = e^{-\lambda x}"
+    for words in (survival, r"e^\eta", "which is an event", r"r = \sum_{i=1}^n \delta_i"):
         assert words in sheet
 
 
