@@ -298,7 +298,25 @@ class DecisionSteps:
         share = line(notation.pi_hat[notation.k], "=", notation.size / write.n)
         closing = f"So the {'' if classes.with_prior else 'maximum-likelihood '}estimates are"
         result = result_step(ESTIMATES, "plug-in", closing, (count, share, *self.estimates))
-        return [*working, result, *how_solved(notation, ESTIMATES, "class")]
+        return [*working, result, *self._existence(), *how_solved(notation, ESTIMATES, "class")]
+
+    def _existence(self) -> list[Step]:
+        classes = self.classes
+        if not any(
+            stage.conditions for stage in (classes.own, classes.pooled) if stage and stage not in classes.with_prior
+        ):
+            return []
+        words = say(
+            "These are the maximum only where they are defined and lie in the parameter space, so each class "
+            "needs enough observations. No denominator may be zero."
+        )
+        for variable in (variable for variable in classes.model.params if variable.space.definite):
+            words += say(
+                " The estimate of {} must be positive definite, so the vectors in its sum must span all {} dimensions.",
+                self.write.whole(variable.symbol),
+                self.write.plain(variable.shape[0]),
+            )
+        return [Step(ESTIMATES, "existence", words)]
 
 
 def how_solved(notation: ClassNotation, section: str, noun: str) -> list[Step]:

@@ -16,6 +16,8 @@ from symgen.record.steps import Detail, Step, as_number, line, say
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.uncertainty.information import InformationEstimator
 from symgen.solve.information.bound import largest_bound
+from symgen.solve.information.totals import summand_of
+from symgen.solve.maximise.natural import natural_form
 from symgen.verify.evaluate import value_of
 
 COVERAGE = "True coverage"
@@ -90,6 +92,13 @@ class Coverage:
         ends = np.array([self._interval(method, n, int(total + n * low)) for total in likely])
         return float(masses[likely] @ ((ends[:, 0] <= value) & (value <= ends[:, 1])))
 
+    def _total_name(self) -> str | None:
+        model, form = self._forms.write.model, natural_form(self._forms.write.model)
+        x = model.data[0].symbol
+        natural = dict(zip(form.statistics, form.coefficients, strict=True)).get(x) if form else None
+        summand = natural and summand_of(self._forms.information.expectations, x, natural, self._parameter.symbol)
+        return summand.NAME if summand and summand.term == x else None
+
     def blocks(self) -> list[Step | Table | Plot]:
         """Empty unless the parameter is bounded and the support has only a few points."""
         write, theta = self._forms.write, self._forms.entry(self._parameter)
@@ -107,9 +116,10 @@ class Coverage:
             rows.append((*cells, (f"{integrate.simpson(coverages, x=places) / (high - low):.1%}",)))
             drawn = np.where(coverages < self._level - 0.17, np.nan, coverages)
             series.append(Series("line", METHODS[method], places.tolist(), drawn.tolist()))
+        name = self._total_name()
         reason = say(
-            "Each interval depends on the sample only through its total, whose distribution is that of a sum of {} "
-            "observations. So the true coverage is a finite sum: add the probabilities of the totals whose interval "
+            "Each interval depends on the sample only through the total of its {} independent observations{}. So "
+            "the true coverage is a finite sum: add the probabilities of the totals whose interval "
             "holds {}. The likelihood interval keeps the values at which twice the log-likelihood's fall from its "
             "maximum "
             "is below the chi-square point with one degree of freedom (Wilks' theorem). The exact interval keeps those "
@@ -117,6 +127,7 @@ class Coverage:
             "each. The table gives the least coverage over the true values, and its average. "
             f"At a nominal {100 * self._level:g}%:",
             write.n,
+            f", which has a {name} distribution" if name else "",
             theta,
         )
         header = [

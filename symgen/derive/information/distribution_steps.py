@@ -108,15 +108,14 @@ class ChiSquare:
             if isinstance(logarithm := v.as_independent(variable.symbol)[1], sp.log):
                 tilted = body * write.plain(logarithm.args[0]) ** (shrunk * write.plain(-v / 2 / logarithm))
             terms = [sp.Integral(tilted, (write.plain(variable.symbol), space.low, space.high))]
-        forms.claimed_means[sp.exp(-v / 2)] = 2**-own.each
+        forms.claimed_means[sp.exp(-v / 2)], scale = 2**-own.each, forms.mean(own.scale)
         reason = say(
             "To find the distribution of the estimate, put {}. Multiplying the density by {} gives {} times the "
             "density with {} in place of {}, and that integrates to one. So for {},",
             line(name, "=", write.plain(v)),
             sp.exp(t * name),
             value := shrunk ** -forms.mean(own.each),
-            forms.mean(own.scale) / shrunk,
-            forms.mean(own.scale),
+            *((shrunk / scale, 1 / scale) if (1 / scale).is_Symbol else (scale / shrunk, scale)),
             line(t, "<", sp.S.Half),
         )
         return Step(section, "generating function", reason, (equal(Expected(sp.exp(t * name)), *terms, value),))

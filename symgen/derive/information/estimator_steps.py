@@ -46,7 +46,8 @@ def estimate_steps(forms: Forms, solved: Sequence[Step]) -> list[Step]:
     why = [step for step in solved if step.section == MAXIMUM and not forms.params[1:]]
     counts = [step for step in solved if step.rule in ("extremes", "counts")]
     how = [s for s in solved if s.section == SOLUTION or s.rule in ("sufficiency", "lagrangian", "stationarity")]
-    when = [step for step in solved if step.section == EXISTENCE and step.rule != "always" and write.model.given]
+    when = [step for step in solved if step.section == EXISTENCE and step.rule != "always"]
+    when = [step for step in when if write.model.given or step.rule == "definite"]
     return [replace(step, section=section) for step in (*counts, total, *how, results[0], *why, *when)]
 
 

@@ -70,14 +70,18 @@ class Intervals:
     def _result(self, method: str, reason: Prose, *lines: Line) -> Step:
         return result_step(EXACT if method == "exact" else APPROXIMATE, f"{method} interval", reason, lines)
 
-    def _exactly(self) -> Prose:
+    def _exactly(self, target: sp.Expr) -> Prose:
         n, gamma = self._write.n, self._distributions.gamma
         sizes = line(n, ">", self._forms.mean(gamma.lost / gamma.each)) if gamma and gamma.lost != 0 else n
-        alone = " for each entry taken alone," if any(variable.shape for variable in self._forms.params) else ""
+        alone = (
+            " for each entry taken alone,"
+            if any(variable.shape and holds(target, [variable.symbol]) for variable in self._forms.params)
+            else ""
+        )
         return say("With probability exactly {}, at every {},{}", 1 - self._alpha, sizes, alone)
 
     def _solving(self, target: sp.Expr) -> Prose:
-        return say("Solve for {}. {}", self._forms.mean(target), self._exactly())
+        return say("Solve for {}. {}", self._forms.mean(target), self._exactly(target))
 
     def _normal(self, variable: Variable) -> list[Step]:
         """With its variance known it is a standard normal pivot, and with that estimated, Student's."""
@@ -122,7 +126,7 @@ class Intervals:
     def _known(self, variable: Variable, pivot: sp.Expr, spread: sp.Expr) -> list[Step]:
         inside = _between(-self._z, pivot, self._z)
         cutting = say("Let {} cut off an upper tail of {} of that distribution. Then", self._z, self._alpha / 2)
-        solving = say("Solve for {}. {}", self._forms.entry(variable), self._exactly())
+        solving = say("Solve for {}. {}", self._forms.entry(variable), self._exactly(variable.symbol))
         usual = PlusMinus(self._forms.entry(variable, self._hats), sp.Float(1.96) * spread)
         remark = say("For 95% the interval is {}, and its true coverage is 95%.", usual)
         return [
@@ -239,10 +243,16 @@ class Intervals:
         lines = [self._around(variable, self._z * spread) for variable, spread in (named | short).items()]
         reason = say(
             "Let {} cut off an upper tail of {} of the standard normal distribution: it is 1.96 for 95%. The "
-            "estimates are consistent, so by Slutsky's theorem they may stand for the parameters in the variance{}:",
+            "estimates are consistent, so by Slutsky's theorem they may stand for the parameters in the variance.{} So",
             self._z,
             self._alpha / 2,
-            say(", whose square root is {}", error) if len(short) < len(variables) else "",
+            say(
+                " Write {} for the standard error: the square root of the matching diagonal entry of the "
+                "large-sample covariance matrix, taken at the estimates.",
+                error,
+            )
+            if len(short) < len(variables)
+            else "",
         )
         first = variables[0]
         pivot = self._error(first) / (named | short)[first]

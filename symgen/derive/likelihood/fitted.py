@@ -19,7 +19,7 @@ from symgen.runtime.fit import Fit
 from symgen.runtime.reporting import ReportArguments
 
 MAX_PARAMETERS_WITH_ERRORS = 200
-_LARGE_SAMPLE = "The standard errors come from large-sample theory."
+_BY_INFORMATION = "The standard errors come from the inverse of the information, taken at the estimate."
 
 
 def fitted_blocks(
@@ -48,7 +48,8 @@ def fitted_blocks(
     table = Table(FIT, tuple((title,) for title in ("Quantity", *columns)), tuple(rows))
     label = str(getattr(own.data, "name", None) or model.data[0].name)
     facts = sample_facts(write, fit.n, sample.constants, weighted=weights is not None)
-    remarks = [Step(FIT, "data", (" ".join([*[_LARGE_SAMPLE] * bool(errors), CRITERIA, *fit.remarks]),))]
+    is_regular = bool(errors and not (fit.uncertainty.remark or any(model.moving_ends())))
+    remarks = [Step(FIT, "data", (" ".join([*[_BY_INFORMATION] * is_regular, CRITERIA, *fit.remarks]),))]
     if not kernels.observation:
         plots = fit_plots(model, fit, sample, label)
     elif not kernels.underlying().given and (

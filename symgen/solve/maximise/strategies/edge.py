@@ -75,7 +75,7 @@ class EdgeMove(Move):
             write.plain(self.parameter),
             "grows" if self.side > 0 else "falls",
             problem.mean(self.value),
-            "is zero beyond it, where an observation leaves the support"
+            "is zero on its other side, where an observation leaves the support"
             if (self.parameter, self.side) in problem.limits
             else "its space ends there",
         )
