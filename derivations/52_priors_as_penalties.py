@@ -7,7 +7,7 @@ import symgen as sg
 title = "Priors as penalties"
 remarks = """Minus the logarithm of a prior is a penalty on the log-likelihood. A Gaussian prior on the weights of a \
 linear model gives ridge regression. A prior need not be conjugate to give a MAP estimate, but the evidence is then \
-an integral to be computed numerically."""
+usually an integral to be computed numerically."""
 
 d, tau = sp.symbols("d tau")
 w = sp.MatrixSymbol("w", d, 1)

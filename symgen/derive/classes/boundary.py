@@ -98,16 +98,35 @@ class Boundary:
         return sp.Add(*(sp.Sum(term, *limits) if limits else term for term, limits in terms))
 
     @cached_property
-    def distance(self) -> sp.Expr | None:
-        """The discriminant's variance in either class, where it is normal: w^T (-2A)^-1 w, for the curvature A."""
+    def _quadratic(self) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
+        """Where the discriminant is linear in normal data: their square, and the log-density's two coefficients."""
         model = self.classes.model
         if self.classes.kind != "linear" or not is_quadratic(model) or len(self.weights) != 1:
             return None
-        (weight,), whole = self.weights, expand(model.log_density, model.parameters, model.signs)
+        whole = expand(model.log_density, model.parameters, model.signs)
         curves = [(s, c) for s, c in whole.coefficients.items() if degree(s, [model.data[0].symbol]) == 2]
         if len(curves) != 1 or whole.tangled != 0:
             return None
-        ((statistic, curve),) = curves
+        return *curves[0], whole.coefficients.get(self.weights[0].statistic, sp.S.Zero)
+
+    @cached_property
+    def moments(self) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
+        """The data's mean in each class and their variance, where the mean is a parameter."""
+        if self._quadratic is None or self._quadratic[2] == 0 or free_indices(self._quadratic[0]):
+            return None
+        statistic, curve, slope = self._quadratic
+        variance = inverse(-2 * curve) if is_matrix(statistic) else -1 / (2 * curve)
+        mean = product(variance, slope) if is_matrix(statistic) else variance * slope
+        if mean not in self.classes.own_parameters:
+            return None
+        return self.of_member(mean, LABELS[0]), self.of_member(mean, LABELS[1]), variance
+
+    @cached_property
+    def distance(self) -> sp.Expr | None:
+        """The discriminant's variance in either class, where it is normal: w^T (-2A)^-1 w, for the curvature A."""
+        if self._quadratic is None:
+            return None
+        (weight,), (statistic, curve, _) = self.weights, self._quadratic
         if is_matrix(statistic):
             return trace(product(normal(Tp(weight.value)), inverse(-2 * curve), weight.value))
         if statistic != weight.statistic**2:

@@ -100,12 +100,12 @@ def _moments(
         name = write.names.kept(("error", wishes), *wishes)
         return sp.MatrixSymbol(name, 2, columns) if is_vector else sp.Symbol(name)
 
-    first, second = (named(f"m_{label}", f"c_{label}") for label in LABELS)
-    variance = named("V", "C", "S", columns=2)
-    x, w = (
-        sp.MatrixSymbol(symbol_of(own).name, 2, 1) if is_vector else write.plain(own)
-        for own in (weight.statistic, weight.name)
-    )
+    if boundary.moments:
+        first, second, variance, w = map(write.plain, (*boundary.moments, weight.name))
+    else:
+        first, second = (named(f"m_{label}", f"c_{label}") for label in LABELS)
+        variance = named("V", "C", "S", columns=2)
+        w = sp.MatrixSymbol(symbol_of(weight.name).name, 2, 1) if is_vector else write.plain(weight.name)
     row = w.T if is_vector else w
     given = Given(score, omega[LABELS[0]])
     gap, middle = Bracketed(InOrder(first, -second)), Bracketed(InOrder(first, second))
@@ -113,12 +113,21 @@ def _moments(
         weights, distance = in_order(variance**-1, gap), in_order(sp.Transpose(first - second), variance**-1, gap)
     else:
         weights, distance = gap.args[0] / variance, gap.args[0] ** 2 / variance
+    spread = "covariance matrix" if is_vector else "variance"
     words = say(
-        "Write {} and {} for the two classes' true means, and {} for their common {}. In those terms {}, {} and {}. So",
-        first, second, variance, "covariance matrix" if is_vector else "variance",
-        line(delta**2, "=", distance), line(w, "=", weights),
-        line(boundary.bias_name, "=", InOrder(odds, -in_order(row, middle) / 2)),
-    )  # fmt: skip
+        f"The data have the mean {{}} or {{}}, and the {spread} {{}}. The weight and the bias above can be written as ",
+        first,
+        second,
+        variance,
+    )
+    if not boundary.moments:
+        words = say(
+            f"Write {{}} and {{}} for the data's mean in each class, and {{}} for their {spread}. In those terms "
+            f"{{}}, ",
+            first, second, variance, line(delta**2, "=", distance),
+        )  # fmt: skip
+    bias = line(boundary.bias_name, "=", InOrder(odds, -in_order(row, middle) / 2))
+    words += say("{} and {}. So", line(w, "=", weights), bias)
     return words, (
         line(
             Expected(given),

@@ -60,7 +60,7 @@ def bound_steps(forms: Forms) -> list[Step]:
         return [*_inequality(forms, estimator), box, Step(BOUND, "of a function", (words,))]
     steps, matrix = _matrix_inequality(forms, estimator), forms.bound_matrix
     if isinstance(matrix, sp.MatrixBase) and not matrix.is_diagonal() and sum(map(size, matrix)) < 45 * matrix.rows:
-        steps.append(Step(BOUND, "inverse", ("That matrix is",), (line(matrix),)))
+        steps.append(Step(BOUND, "inverse", ("The inverse of the information is",), (line(matrix),)))
     if lines := [shown for variable in forms.params for shown in _diagonal_block(forms, variable, estimator)]:
         has_blocks = any(isinstance(shown.terms[0], Covariance) for shown in lines)
         sense = "One matrix exceeds another if the difference is positive semidefinite. " if has_blocks else ""

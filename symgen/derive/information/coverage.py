@@ -119,12 +119,11 @@ class Coverage:
         name = self._total_name()
         reason = say(
             "Each interval depends on the sample only through the total of its {} independent observations{}. So "
-            "the true coverage is a finite sum: add the probabilities of the totals whose interval "
-            "holds {}. The likelihood interval keeps the values at which twice the log-likelihood's fall from its "
-            "maximum "
-            "is below the chi-square point with one degree of freedom (Wilks' theorem). The exact interval keeps those "
-            "that leave the observed total out of both tails of its distribution, with half the error rate in "
-            "each. The table gives the least coverage over the true values, and its average. "
+            "the true coverage is a finite sum: add the probabilities of the totals whose interval holds {}. The "
+            "likelihood interval keeps the values at which twice the log-likelihood's fall from its maximum is below "
+            "the chi-square point with one degree of freedom (Wilks' theorem). The exact interval keeps those for "
+            "which the total's chances of being at most and at least as observed both exceed half the error rate. "
+            "The table gives the least coverage over the true values, and its average. "
             f"At a nominal {100 * self._level:g}%:",
             write.n,
             f", which has a {name} distribution" if name else "",

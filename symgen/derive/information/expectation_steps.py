@@ -185,7 +185,10 @@ def _reason(write: Writer, expectations: Expectations, rule: str) -> Prose:
     if rule == "antiderivative":
         return ("Integrating against the density,",)
     if rule == "square":
-        return ("The log-density is quadratic in the data, so they are normal, with the moments",)
+        return (
+            "The log-density is a quadratic in the data. It is symmetric about its peak, which is therefore the "
+            "mean, and by the Gaussian integral the variance is minus the inverse of its second derivative:",
+        )
     forms = [
         form
         for own in expectations.rules(expectations.copy_index)

@@ -29,14 +29,13 @@ MAX_ENTRIES = 4
 MAX_POINTS = 400
 
 _MEANINGS = {
-    "Likelihood": "The likelihood interval keeps the values at which the log-likelihood{others} is at most "
-    "{drop:.3g} below "
-    "its maximum. That is half the {level:g}% point of the chi-square with one degree of freedom, which by Wilks' "
-    "theorem "
-    "is the large-sample distribution of twice that fall.",
+    "Likelihood": "The likelihood interval keeps the values at which the log-likelihood{others} is at most {drop:.3g} "
+    "below its maximum. That is half the {level:g}% point of the chi-square with one degree of freedom, which by "
+    "Wilks' theorem is the large-sample distribution of twice that fall.",
     "Wald": "Wald's interval treats the estimate as normal, with its large-sample standard error.",
-    "Exact": "The exact interval keeps the values that leave the observed statistic out of both {tail:g}% tails of its "
-    "exact distribution. So its coverage is at least {level:g}%, at every sample size.",
+    "Exact": "The exact interval takes a statistic with a known distribution, and keeps the values for which its "
+    "chances of being at most and at least as observed both exceed {tail:g}%. The true value fails each of those "
+    "tests at most that often, so the coverage is at least {level:g}%.",
 }
 _AT_AN_EDGE = {
     "Likelihood": "The likelihood interval keeps the values whose log-likelihood is within a cut-off of its maximum. "

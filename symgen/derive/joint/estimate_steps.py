@@ -112,7 +112,9 @@ def _matrix_steps(
     opening = say("Each quadratic form in {} is a trace. Gather them as one, with the matrix {} below:", matrix, short)
     slope = sp.MatAdd(sp.MatMul(half, count, inverse), slope)
     equation = line(Partial(objective, matrix), "=", slope, "=", sp.ZeroMatrix(*matrix.shape))
-    closing = (say("Multiply by {} on both sides. ", matrix) if is_inverted else ()) + ("The one root is the maximum:",)
+    closing = (say("Multiply by {} on the left and on the right. ", matrix) if is_inverted else ()) + (
+        "The one root is the maximum:",
+    )
     return [
         Step(M_STEP, "stationary", opening, (kept, equation)),
         result_step(

@@ -181,7 +181,7 @@ class DefiniteMove(Move):
         if self.precision == self.parameter:
             lines += [line(sp.Inverse(name), "=", problem.mean(self.spread)), self.conclusion()]
         else:
-            lines.append(self.conclusion(say("multiply by {} on both sides", name)))
+            lines.append(self.conclusion(say("multiply by {} on the left and on the right", name)))
         at_root = problem.in_sums(self.score.xreplace({self.parameter: self.value}))
         return [
             Step(
