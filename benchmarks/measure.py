@@ -31,8 +31,8 @@ start = time.perf_counter()
 import sympy
 imported = time.perf_counter()
 from symgen import catalog, mle
-ready = time.perf_counter()
-mle(catalog.families()[sys.argv[1]])
+family, ready = catalog.families()[sys.argv[1]], time.perf_counter()
+mle(family)
 print(time.perf_counter() - ready, imported - start)
 """
 DERIVE_JOINT = """

@@ -3,9 +3,9 @@
 import symgen as sg
 
 title = "Conjugate priors"
-remarks = """Each prior here is found, not assumed. Each likelihood is read as a function of its parameter, \
-and matched to an integral whose value is known. The integrand, scaled to integrate to one, is then the prior, and \
-the data only change its constants.
+remarks = """The form of each prior here is found from the likelihood. That is read as a function of its parameter, \
+and matched to an integral whose value is known. The integrand, with constants that we choose before seeing the data, \
+and scaled to integrate to one, is the prior. The data then only change those constants.
 
 The MAP estimate is the peak of the posterior density, and moves if the parameter is written another way. The \
 posterior mean and the predictive density use the whole posterior."""

@@ -312,8 +312,10 @@ class DecisionSteps:
         )
         for variable in (variable for variable in classes.model.params if variable.space.definite):
             words += say(
-                " The estimate of {} must be positive definite, so the vectors in its sum must span all {} dimensions.",
-                self.write.whole(variable.symbol),
+                " The estimate of {}{} must be positive definite, so the vectors in its sum must span all {} "
+                "dimensions.",
+                "" if variable.name in classes.shared else "each ",
+                self.notation.of_class(self.write.whole(variable.symbol)),
                 self.write.plain(variable.shape[0]),
             )
         return [Step(ESTIMATES, "existence", words)]

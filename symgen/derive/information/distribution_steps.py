@@ -69,12 +69,14 @@ class ChiSquare:
         result = Line((*total, self.claim.terms[-1]), ("=", "=", "distributed"))
         if linear:
             reason = say(
-                "The errors are independent and normal, so their standardised sum "
-                "of squares is {}. Fitting {} by least squares uses up {} of those degrees of freedom. By Cochran's "
-                "theorem, what is left is independent of {}, and",
+                "At the true parameters {}, as it adds the squares of independent standard normals. These stay so "
+                "when the axes are rotated. "
+                "Let {} of the new axes span the directions in which a change in {} moves the means. Fitting sets "
+                "just those coordinates to zero, and "
+                "uses no others. So what is left is independent of {} (Cochran's theorem), and",
                 line(sp.Sum(write.row(v), write.rows), "distributed", chi_square(forms, self.multiple)),
-                listing([write.whole(variable.symbol) for variable in linear]),
                 forms.mean(2 * own.lost),
+                listing([write.whole(variable.symbol) for variable in linear]),
                 listing([write.whole(variable.symbol, others) for variable in linear]),
             )
             return [working_step(section, "chi-square", reason, [result], Detail.BRIEF)]

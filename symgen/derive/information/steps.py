@@ -104,7 +104,8 @@ def information_steps(forms: Forms) -> list[Step]:
         within = " along the changes that keep the constraint" if write.model.constraints else ""
         words += (
             f". The {whole} to one, and differentiating that shows that the score has mean zero{within}. "
-            "The derivative of the density is itself times the score, so differentiating again shows that the "
+            "Differentiate that mean by the product rule, noting that the density's derivative is the density "
+            "times the score. This shows that the "
             "information is also minus the expected "
             + ("second derivative:" if alone else "matrix of second derivatives:")
         )

@@ -45,8 +45,12 @@ def closing_words(needs: Iterable[Need], stated: bool, is_numerical: bool) -> li
             "end of the parameter space, and then there is no estimate."
         )
         return [Step(EXISTENCE, "open question", (words,))]
-    words = "The estimate exists for every sample from the support"
-    words += ", as the likelihood never keeps rising towards an open end of the space." if is_numerical else "."
+    words = "The estimate exists for every sample from the support."
+    if is_numerical:
+        words += (
+            " Take limits in the derivative: it is positive near an open lower end of the space, and negative near an "
+            "open upper end. So the likelihood cannot keep rising towards either."
+        )
     return [] if stated else [Step(EXISTENCE, "always", (words,), evidence=Evidence.PROVED)]
 
 
