@@ -1,4 +1,4 @@
-"""Notation that a sheet explains once, after its first use."""
+"""Notation that a sheet explains once, beside its first use."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,15 +12,15 @@ Block = Step | Table | Plot
 
 
 def with_definitions(blocks: Sequence[Block]) -> tuple[Block, ...]:
-    blocks = _after_first_use(blocks, lambda shown: shown.has(sp.polygamma), _digamma)
+    blocks = _at_first_use(blocks, lambda shown: shown.has(sp.polygamma), _digamma)
     has_differentials = any(isinstance(block, Step) and block.rule == "matrix identities" for block in blocks)
-    return blocks if has_differentials else _after_first_use(blocks, _is_matrix_gradient, _matrix_gradient)
+    return blocks if has_differentials else _at_first_use(blocks, _is_matrix_gradient, _matrix_gradient, before=True)
 
 
-def _after_first_use(
-    blocks: Sequence[Block], is_used: Callable[[sp.Tuple], bool], words: Callable[[], Prose]
+def _at_first_use(
+    blocks: Sequence[Block], is_used: Callable[[sp.Tuple], bool], words: Callable[[], Prose], before: bool = False
 ) -> tuple[Block, ...]:
-    for place, block in enumerate(blocks, 1):
+    for place, block in enumerate(blocks, 1 - before):
         if isinstance(block, Step) and any(is_used(_terms(own)) for own in block.lines):
             return (*blocks[:place], Step(block.section, "definition", words(), detail=Detail.BRIEF), *blocks[place:])
     return tuple(blocks)
@@ -46,7 +46,7 @@ def _matrix_gradient() -> Prose:
     a, change, gradient, other = (sp.MatrixSymbol(name, 2, 2) for name in "AHGB")
     r = sp.MatrixSymbol("r", 2, 1)
     return say(
-        "Here a function of a symmetric matrix {} has the gradient {} if a small change {} adds {} to it. That change "
+        "A function of a symmetric matrix {} has the gradient {} if a small change {} adds {} to it. That change "
         "adds {} to {}, and {} to {}, at first order; the former is because {}. So {} has the gradient {}, and {} "
         "has {}. For a symmetric "
         "{}, {} has {}.",

@@ -63,7 +63,10 @@ def map_steps(results: PosteriorResults) -> list[Step]:
     words = "This needs {}. Otherwise the density has no peak inside the parameter space."
     needs = condition_steps(results, MAP, words, margins)
     if any(">=" in own.relations for step in needs for own in step.conditions):
-        at_an_end = "At equality the peak is at an end of the range, where the derivative need not be zero, and the formula still gives it."
+        at_an_end = (
+            "At equality the peak is at an end of the range, where the derivative need not be zero, and the formula "
+            "still gives it."
+        )
         needs.append(Step(MAP, "at equality", (at_an_end,)))
     penalised = [step for stage in inference.stages for step in _as_ridge(results, stage)]
     return [

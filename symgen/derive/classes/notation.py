@@ -64,7 +64,10 @@ class ClassNotation:
         steps = [step for step in stage.steps if step.section in (GRADIENT, LAGRANGIAN, SOLUTION, MAP)]
         steps = list(takewhile(lambda step: step.rule != "result", steps))
         steps = [_without_differential(step) for step in steps if step.rule != "matrix identities"]
-        words = ("Multiplied by the prior, their likelihood gives a posterior with the constants",)
+        words = (
+            "Their likelihood has the same form as the prior, so multiplying the two only changes the prior's "
+            "constants. In the posterior they are",
+        )
         return [replace(step, reason=words) for step in stage.steps if step.rule == "update"] + steps
 
     @property

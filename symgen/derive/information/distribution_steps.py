@@ -71,7 +71,8 @@ class ChiSquare:
             reason = say(
                 "At the true parameters {}, as it adds the squares of independent standard normals. These stay so "
                 "when the axes are rotated. "
-                "Let {} of the new axes span the directions in which a change in {} moves the means. Fitting sets "
+                "Choose {} of the new axes to span the directions in which a change in {} moves the means. "
+                "Fitting sets "
                 "just those coordinates to zero, and "
                 "uses no others. So what is left is independent of {} (Cochran's theorem), and",
                 line(sp.Sum(write.row(v), write.rows), "distributed", chi_square(forms, self.multiple)),
