@@ -71,7 +71,10 @@ def _without_closed_form(results: PosteriorResults) -> Prose:
         return say("A prior that is flat in {} cannot be scaled to integrate to one, so there is no evidence.", names)
     is_flat = not holds(joint.log_prior, joint.model.parameters)
     if results.inference.is_improper or (is_flat and any(v.space.high.is_infinite for v in params)):
-        return ("The prior's own integral is infinite, so it cannot be scaled, and there is no evidence.",)
+        return (
+            "The prior's own integral is infinite, so its constant factor is arbitrary, and the evidence is not "
+            "defined.",
+        )
     words = "" if joint.proper else "It exists only if the prior can be scaled to integrate to one. "
     if words and results.inference.stages:
         return (words,)

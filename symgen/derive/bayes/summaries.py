@@ -64,8 +64,8 @@ def map_steps(results: PosteriorResults) -> list[Step]:
     needs = condition_steps(results, MAP, words, margins)
     if any(">=" in own.relations for step in needs for own in step.conditions):
         at_an_end = (
-            "At equality the peak is at an end of the range, where the derivative need not be zero, and the formula "
-            "still gives it."
+            "Where a condition allows equality and meets it, the peak is at an end of the range. The derivative need "
+            "not be zero there, but the formula still gives the peak."
         )
         needs.append(Step(MAP, "at equality", (at_an_end,)))
     penalised = [step for stage in inference.stages for step in _as_ridge(results, stage)]

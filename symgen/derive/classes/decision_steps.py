@@ -246,7 +246,9 @@ class DecisionSteps:
             )
         if classes.kind == "linear":
             counted = " the indicators of" if any(v.space.categorical for v in classes.model.data) else ""
-            return say("So the boundary {} is linear in{} {}.", line(self.score(), "=", 0), counted, data)
+            given = [self.write.whole(variable.symbol) for variable in classes.model.given]
+            fixed = say(", for fixed {}", listing(given)) if given else ()
+            return say("So the boundary {} is linear in{} {}{}.", line(self.score(), "=", 0), counted, data, fixed)
         features = say(", and linear in {}", statistics) if boundary.weights and boundary.tangled == 0 else ()
         if classes.kind == "quadratic":
             return say("So the boundary {} is quadratic in {}.", line(self.score(), "=", 0), data)

@@ -252,7 +252,9 @@ def large_sample_steps(forms: Forms, targets: list[sp.Expr] | None) -> list[Step
         "Suppose that the true parameters lie inside their spaces, and that the information there is finite and not "
         "singular" + (", and grows without limit with the sample" if model.given else "") + ". Then, under the usual "
         "regularity conditions, the maximum-likelihood estimate is consistent and asymptotically normal, and reaches "
-        "the bound in the limit" + (". The marked tilde means approximately distributed as:" if model.given else ":"),
+        "the bound in the limit. "
+        + ("A" if model.given else "A marked arrow means convergence in distribution, and a")
+        + " marked tilde means approximately distributed as:",
     )
     return [
         Step(LARGE, "asymptotic distribution", reason, tuple(lines), detail=Detail.BRIEF),

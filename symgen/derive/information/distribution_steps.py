@@ -69,10 +69,11 @@ class ChiSquare:
         result = Line((*total, self.claim.terms[-1]), ("=", "=", "distributed"))
         if linear:
             reason = say(
-                "At the true parameters {}, as it adds the squares of independent standard normals. These stay so "
-                "when the axes are rotated. Choose {} of the new axes to span the directions in which a change in {} "
-                "moves the means. Fitting sets just those coordinates to zero, and uses no others. So what is left is "
-                "independent of {} (Cochran's theorem), and",
+                "At the true parameters {}: it is the squared length of the vector of standardised errors, whose "
+                "entries are independent standard normals. That vector's density depends only on its length, so the "
+                "same holds for its coordinates on any orthonormal axes. Choose {} of the axes to span the directions "
+                "in which a change in {} moves it. Fitting sets just those coordinates to zero, and uses no others. "
+                "So what is left is independent of {} (Cochran's theorem), and",
                 line(sp.Sum(write.row(v), write.rows), "distributed", chi_square(forms, self.multiple)),
                 forms.mean(2 * own.lost),
                 listing([write.whole(variable.symbol) for variable in linear]),

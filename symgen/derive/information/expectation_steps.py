@@ -186,8 +186,9 @@ def _reason(write: Writer, expectations: Expectations, rule: str) -> Prose:
         return ("Integrating against the density,",)
     if rule == "square":
         return (
-            "The log-density is a quadratic in the data. It is symmetric about its peak, which is therefore the "
-            "mean, and by the Gaussian integral the variance is minus the inverse of its second derivative:",
+            "The log-density is a quadratic in the data. Measure them from its peak, and multiply by the square root "
+            "of minus its second derivative. The density of the result is that of independent standard normals, with "
+            "mean zero and unit variance. Undoing that change,",
         )
     forms = [
         form
