@@ -63,8 +63,7 @@ def error_steps(notation: ClassNotation, boundary: Boundary, omega: sp.IndexedBa
         for label, mean in zip(LABELS, (odds + delta**2 / 2, odds - delta**2 / 2), strict=True)
     )
     lines = (
-        line(delta**2, "=", write.plain(distance)),
-        line(odds, "=", boundary.log_odds),
+        *reversed(names),
         line(error, "=", first * Phi(-delta / 2 - odds / delta) + second * Phi(-delta / 2 + odds / delta)),
     )
     wrong = (sp.Lt(score, 0, evaluate=False), sp.Ge(score, 0, evaluate=False))
@@ -114,13 +113,10 @@ def _moments(
     else:
         weights, distance = gap.args[0] / variance, gap.args[0] ** 2 / variance
     spread = "covariance matrix" if is_vector else "variance"
-    words = say(
-        f"The data have the mean {{}} or {{}}, and the {spread} {{}}. The weight and the bias above can be written as ",
-        first,
-        second,
-        variance,
-    )
-    if not boundary.moments:
+    if boundary.moments:
+        opening = "The data have the mean {} or {}, and the {} {}. The weight and the bias above can be written as "
+        words = say(opening, first, second, spread, variance)
+    else:
         words = say(
             f"Write {{}} and {{}} for the data's mean in each class, and {{}} for their {spread}. In those terms "
             f"{{}}, ",

@@ -56,16 +56,16 @@ def _figures(fit: RiskFit, seen: State) -> Iterator[Plot]:
         low, high = table[:, k].min(), table[:, k].max()
         return np.linspace(low - (high - low) / 20, high + (high - low) / 20, _GRID)
 
-    def points(x: np.ndarray, height: np.ndarray, classes: Any) -> list[Series]:
+    def points(x: np.ndarray, ordinate: np.ndarray, classes: Any) -> list[Series]:
         groups = [(f"{name} = {value:g}", y == value) for value in classes] or [("", shown)]
         found = [
-            Series("points", words, x[own & shown].tolist(), height[own & shown].tolist(), k)
+            Series("points", words, x[own & shown].tolist(), ordinate[own & shown].tolist(), k)
             for k, (words, own) in enumerate(groups)
         ]
         support = fit.support[fit.support < _MOST_POINTS]
         is_few = 0 < len(fit.support) < len(y)
         return found + (
-            [Series("rings", "support vectors", x[support].tolist(), height[support].tolist(), -1)] if is_few else []
+            [Series("rings", "support vectors", x[support].tolist(), ordinate[support].tolist(), -1)] if is_few else []
         )
 
     classes = np.unique(y) if variables[name].allowed.step and len(np.unique(y)) == 2 else ()

@@ -96,11 +96,11 @@ class _Lockstep:
             if not is_plain.all():
                 unit = 1 / (np.maximum(travel, abs(move), out=travel) + TINY)
                 weights = anderson_weights(memory[:, 0] * unit[:, None], scaled := move * unit)
-                leap = (weights[:, None] @ memory[:, 1])[:, 0]
-                length = np.sqrt(np.vecdot(far := leap * unit, far) / np.vecdot(scaled, scaled))
+                shift = (weights[:, None] @ memory[:, 1])[:, 0]
+                length = np.sqrt(np.vecdot(far := shift * unit, far) / np.vecdot(scaled, scaled))
                 # The fixed point may be a saddle, and the way up leads away from it.
                 share = np.copysign(np.fmin(radius / length, 1), np.vecdot(scaled, scaled + far))
-                target = self._moved(point, image, leap * share[:, None], ~is_plain)
+                target = self._moved(point, image, shift * share[:, None], ~is_plain)
             found = self._advanced(target)
             is_sound, before, gain = found.loglik > -np.inf, gain, found.loglik - level
             is_kept = is_sound & (is_plain | (gain >= 0))
