@@ -111,10 +111,11 @@ def _derive(family: Family, request: Request, several_columns: bool) -> Any:
     takes = signature(verb).parameters
     if idle := [f"--{option}" for option in arguments if option not in takes]:
         raise SymgenError(f"--what {name} has no use for {listed(idle)}. Leave that out, or choose another --what.")
-    if name == "regressor" and not request.target:
+    needed = {option for option, own in takes.items() if own.default is own.empty} - arguments.keys()
+    if "target" in needed:
         choices = listed([*map(name_of, family.data)], "or") if len(family.data) > 1 else "and the name of a column"
         raise SymgenError(f"Say what to predict, with --target {choices}.")
-    if "null" in takes and takes["null"].default is takes["null"].empty and not request.null:
+    if "null" in needed:
         raise SymgenError(f"Say what to test, as in --null {name_of(next(iter(family.params), 'mu'))}=1.")
     if request.prior and request.prior not in ("conjugate", "jeffreys"):
         arguments["prior"] = _load(request.prior, wants_family=True)[1]

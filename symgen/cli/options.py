@@ -108,11 +108,13 @@ def chosen(flags: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value not in (None, {}, ())}
 
 
-def assignments(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+def assignments(
+    _context: click.Context, _option: click.Parameter, texts: tuple[str, ...], split: Any = str.partition
+) -> dict[str, str]:
     """Repeated NAME=VALUE options, by name."""
     found: dict[str, str] = {}
     for text in texts:
-        name, _, value = (part.strip() for part in text.partition("="))
+        name, _, value = (part.strip() for part in split(text, "="))
         if not name or not value:
             raise click.BadParameter(f"{text!r} is not of the form NAME=VALUE.")
         if name in found:

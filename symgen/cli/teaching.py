@@ -3,6 +3,7 @@
 import json
 import sys
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from symgen.cli.options import (
     FILE,
     Request,
     TableLayout,
+    assignments,
     chosen,
     display_names,
     model_options,
@@ -35,18 +37,9 @@ all_constants = click.option("--all-constants", is_flag=True, help="Do not let a
 student_column = click.option("--student", metavar="COLUMN", help="The column that says who a student is.")
 
 
-def _pairs(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
-    """Split at the last =, since a heading may hold one."""
-    pairs = [text.rpartition("=") for text in texts]
-    if not all(name.strip() and value.strip() for name, _, value in pairs):
-        raise click.BadParameter("give each as NAME=VALUE.")
-    if len(found := {name.strip(): value.strip() for name, _, value in pairs}) < len(pairs):
-        raise click.BadParameter("a name is set twice. Keep one.")
-    return found
-
-
 def _repeated(flag: str, name: str, metavar: str, help: str) -> Any:
-    return click.option(flag, name, metavar=metavar, multiple=True, callback=_pairs, help=f"{help} Repeatable.")
+    pairs = partial(assignments, split=str.rpartition)  # A heading may hold an equals sign.
+    return click.option(flag, name, metavar=metavar, multiple=True, callback=pairs, help=f"{help} Repeatable.")
 
 
 grade_options = option_group(

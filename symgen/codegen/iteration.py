@@ -6,8 +6,9 @@ from textwrap import indent
 
 import sympy as sp
 
-from symgen.algebra.indexed import Entry, Over, free_indices
-from symgen.algebra.nodes import holds, symbol_of
+from symgen.algebra.degree import degree_in
+from symgen.algebra.indexed import Entry, free_indices
+from symgen.algebra.nodes import symbol_of
 from symgen.algebra.spaces import Space
 from symgen.algebra.tensors import Term, partial, terms_of, total
 from symgen.codegen.sparse import CELL_COLUMNS, CELL_ROWS, CELLS, NonzeroCells, NotSparse, in_tables, is_of_lookups
@@ -183,21 +184,10 @@ def _quadratic_given(joint: Joint, iteration: Iteration) -> str | None:
     numbers = [node for node in by_row if node not in labels]
     if joint.is_chain or joint.seen or joint.imputed or any(node.space != Space() for node in numbers):
         return None
-    if any(_degree(term.body, [node.entry for node in numbers]) > 2 for term in joint.terms):
+    if any(degree_in(term.body, [node.entry for node in numbers]) > 2 for term in joint.terms):
         return None
     latent = [node for node in by_row if node.role == "latent"]
     leading = [own.nodes for own in iteration.leading]
     if labels:
         return labels[0].name if len(labels) == 1 and latent == labels and leading == [tuple(labels)] else None
     return "" if all(leading) and {node for own in leading for node in own} == set(latent) else None
-
-
-def _degree(expr: sp.Expr, variables: Sequence[sp.Expr]) -> float:
-    if not holds(expr, variables):
-        return 0
-    if isinstance(expr, Entry | Over):
-        return 1 if isinstance(expr, Entry) else _degree(expr.body, variables)
-    if expr.is_Add or expr.is_Mul:
-        return (max if expr.is_Add else sum)(_degree(part, variables) for part in expr.args)
-    is_power = expr.is_Pow and expr.exp.is_Integer and expr.exp > 0
-    return int(expr.exp) * _degree(expr.base, variables) if is_power else float("inf")

@@ -7,6 +7,7 @@ import sympy as sp
 
 from symgen.algebra.averages import is_inside, reaverage
 from symgen.algebra.calculus import derivative
+from symgen.algebra.degree import is_affine
 from symgen.algebra.expansion import degree
 from symgen.algebra.indexed import Binder, Entry, free_indices, fresh_index, under_binders
 from symgen.algebra.kinks import has_row_kinks
@@ -35,7 +36,6 @@ from symgen.codegen.stable import stable
 from symgen.model.model import FamilyModel
 from symgen.record.recipe import Recipe
 from symgen.runtime.errors import SymgenError
-from symgen.solve.maximise.concavity import is_affine
 
 _ORDERED = (Least, Greatest, Quantile)
 

@@ -32,7 +32,7 @@ from symgen.verify.checker import Checker
 from symgen.verify.family import check_family
 
 
-def regressor(joint: Family, target: Any = None) -> "ConditionalMean":
+def regressor(joint: Family, target: Any) -> "ConditionalMean":
     """Derive the best prediction of `target` from the rest of an observation, under square loss.
 
     The target is an observed variable. Where the joint observes one vector, it is some of that vector's entries: a

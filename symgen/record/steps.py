@@ -1,6 +1,6 @@
 """The record of a derivation: what was done, why, and how it is known to be right."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum, StrEnum
 from typing import Any
@@ -122,12 +122,17 @@ def in_brief(part: Any) -> Any:
     return part.xreplace({name: in_brief(name.args[0]) for name in part.atoms(Named)})
 
 
+def rewritten(part: Any, change: Callable[[sp.Basic], sp.Basic]) -> Any:
+    """A step, or a part of one, with every formula changed."""
+    if isinstance(part, Step):
+        return replace(part, reason=rewritten(part.reason, change), lines=rewritten(part.lines, change))
+    if isinstance(part, Line):
+        return Line(rewritten(part.terms, change), part.relations, rewritten(part.note, change))
+    if isinstance(part, tuple):
+        return tuple(rewritten(each, change) for each in part)
+    return change(part) if isinstance(part, sp.Basic) else part
+
+
 def in_short(step: Step) -> Step:
     """With the names, such as n_j, in place of what they stand for."""
-
-    def short(part: Any) -> Any:
-        if isinstance(part, Line):
-            return Line(tuple(map(short, part.terms)), part.relations, tuple(map(short, part.note)))
-        return in_brief(part)
-
-    return replace(step, reason=tuple(map(short, step.reason)), lines=tuple(map(short, step.lines)))
+    return rewritten(step, in_brief)

@@ -5,10 +5,8 @@ from functools import cached_property
 from typing import Any
 
 import sympy as sp
-from sympy.polys.matrices import DomainMatrix
 
 from symgen.algebra.averages import is_inside, open_averages, reaverage
-from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Entry, Over, over_all, substituted
 from symgen.algebra.matrices import Mat, Solved, is_column, normal
 from symgen.algebra.nodes import Avg, Statistic, holds, outermost, size
@@ -18,6 +16,7 @@ from symgen.algebra.tidy import collected, factored, multiplied_out, shortest, t
 from symgen.solve.information.bound import Bound, delta_method
 from symgen.solve.information.form import Information, axes_of, change_in
 from symgen.solve.maximise.maximum import Maximum
+from symgen.solve.maximise.mean_equations import solved_for_means
 from symgen.solve.maximise.problem import mean_score
 
 MAX_PLAIN = 5
@@ -216,14 +215,4 @@ class TestStatistics:
         )
         if not means or is_inside(whole, model.parameters) or size(whole) > MAX_SIZE:
             return {}
-        masks = {part: sp.Dummy() for part in (*means, *outermost(whole, (Statistic, sp.Function)))}
-        marks, masked = [masks[mean] for mean in means], whole.xreplace(masks)
-        slopes = sp.Matrix([[derivative(score, mark) for mark in marks] for score in masked])
-        if slopes.has(*marks) or not all(score.is_rational_function() for score in masked):
-            return {}
-        rest = sp.Matrix(masked.xreplace(dict.fromkeys(marks, sp.S.Zero)))
-        reduced, pivots = DomainMatrix.from_Matrix(slopes.row_join(rest)).to_field().rref()
-        values = reduced.to_Matrix() * sp.Matrix([*marks, 1])
-        back = {mask: part for part, mask in masks.items()}
-        found = {means[k]: sp.factor(marks[k] - values[row]) for row, k in enumerate(pivots) if k < len(means)}
-        return {mean: value.xreplace(back) for mean, value in found.items() if not value.has(*marks)}
+        return solved_for_means(whole, means)

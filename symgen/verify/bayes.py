@@ -17,7 +17,7 @@ from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.runtime.errors import SymgenError
 from symgen.verify.boxes import MOVED, RELATIVE
 from symgen.verify.checker import Checker, Trial
-from symgen.verify.claims import at_root, check_maximum, fault, root_of
+from symgen.verify.claims import at_root, check_maximum, fault, root_of, with_estimates
 from symgen.verify.evaluate import Array, Values, mp, value_of
 from symgen.verify.information import check_mean
 from symgen.verify.tolerances import COMPILED, COMPILED_MAXIMUM, FLOAT_ROUNDING, MARGIN, QUADRATURE, ROUGH_QUADRATURE
@@ -115,9 +115,9 @@ def posteriors_on_trials(
         values |= _by_enumeration(checker, trial, names, chances) if chances else {}
         values[RELATIVE] = tuple(logs)
         values[MOVED] = checker.nearby(trial.constants, checker.model.params, 1e-2)[0]
-        root = root_of(checker, claims.equations, partial(_with_estimates, claims), values) if claims.equations else {}
+        root = root_of(checker, claims.equations, partial(with_estimates, claims), values) if claims.equations else {}
         has_root = root is not None and _has_mode(claims, values)
-        yield at_root(partial(_with_estimates, claims), values, root or {}) if has_root else values
+        yield at_root(partial(with_estimates, claims), values, root or {}) if has_root else values
 
 
 def _by_enumeration(
@@ -156,17 +156,8 @@ def _check_predictive(claims: BayesClaims, trial: Trial) -> None:
     _agree(value_of(claims.log_predictive, before | row), ratio, "the log of the predictive density")
 
 
-def _with_estimates(claims: BayesClaims, values: dict[Any, Any]) -> dict[Any, Any]:
-    """Parameters without a closed form keep their trial values: the closed forms are claimed for any."""
-    values = values | {hat: values[name] for name, hat in claims.hats.items()}
-    for name, estimate in claims.estimates.items():
-        value, shape = estimate.value(values), np.shape(values[name])
-        values[claims.hats[name]] = np.resize(value, shape) if shape else value
-    return values
-
-
 def _check_estimates(checker: Checker, claims: BayesClaims, trial: Trial, values: dict[str, Any]) -> None:
-    values = _with_estimates(claims, values)
+    values = with_estimates(claims, values)
     best = trial.constants | {name: values[hat] for name, hat in claims.hats.items()}
     promised = claims.estimates and all(margin.is_positive(values, MARGIN) for margin in claims.mode_margins)
     if promised and mp.isfinite(checker.log_likelihood(best, trial.rows)):

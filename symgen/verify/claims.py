@@ -58,7 +58,7 @@ def check_claims(checker: Checker, claims: Claims) -> None:
         check_maximum(checker, trial, _best(claims, values, trial), claims.estimates)
 
         def profile(sample: Values, trial: Trial = trial) -> Any:
-            return checker.formula(_best(claims, _with_estimates(claims, sample), trial), trial.rows)
+            return checker.formula(_best(claims, with_estimates(claims, sample), trial), trial.rows)
 
         _check_derivatives_of(checker, claims.equations, values, profile, "the equation for")
 
@@ -111,8 +111,8 @@ def estimates_on_trials(checker: Checker, claims: Claims) -> Iterator[dict[Any, 
             yield values
         elif is_slow_to_solve(checker):
             return
-        elif root := root_of(checker, claims.equations, partial(_with_estimates, claims), trial.values):
-            yield at_root(partial(_with_estimates, claims), trial.values, root)
+        elif root := root_of(checker, claims.equations, partial(with_estimates, claims), trial.values):
+            yield at_root(partial(with_estimates, claims), trial.values, root)
 
 
 def is_slow_to_solve(checker: Checker) -> bool:
@@ -158,7 +158,7 @@ def _solved(checker: Checker, claims: Claims) -> list[tuple[Trial, dict[str, Any
     """The trials on which the closed forms have values inside their spaces, with those values."""
     solved, promised = [], 0
     for trial in checker.trials + checker.scaled_trials:
-        values = _with_estimates(claims, trial.values)
+        values = with_estimates(claims, trial.values)
         if all(margin.is_positive(values, FLOAT_ROUNDING) for margin in claims.margins):
             promised += 1
             if mp.isfinite(checker.log_likelihood(_best(claims, values, trial), trial.rows)):
@@ -172,7 +172,7 @@ def _best(claims: Claims, values: Values, trial: Trial) -> dict[str, Any]:
     return {**trial.constants, **{name: values[hat] for name, hat in claims.hats.items()}}
 
 
-def _with_estimates(claims: Claims, sample: Values) -> dict[str, Any]:
+def with_estimates(claims: Any, sample: Values) -> dict[Any, Any]:
     """Parameters without a closed form keep their trial values: the closed forms are claimed for any."""
     values = {**sample, claims.size: sample[ROW_COUNT], **{hat: sample[name] for name, hat in claims.hats.items()}}
     for name, estimate in claims.estimates.items():

@@ -22,17 +22,17 @@ def stated_normal(x: sp.Expr, mean: sp.Expr, spread: sp.Expr) -> Stated:
     """Of a number or a vector, as the sheet writes it."""
     if not x.is_Matrix:
         log_density = -sp.log(2 * sp.pi * spread) / 2 - (x - mean) ** 2 / (2 * spread)
-        return Stated("normal", (mean, spread), "variance", log_density)
+        return Stated("normal", (mean, spread), "variance", log_density, "cal_N")
     miss = sp.MatAdd(x, sp.MatMul(-1, mean))
     square = sp.Trace(sp.MatMul(sp.Transpose(miss), sp.Inverse(spread), miss))
     log_density = -(x.rows * LOG_TWO_PI + sp.log(sp.Determinant(spread)) + square) / 2
-    return Stated("normal", (mean, spread), "covariance", log_density)
+    return Stated("normal", (mean, spread), "covariance", log_density, "cal_N")
 
 
 def stated_truncated(x: sp.Expr, mean: sp.Expr, variance: sp.Expr, *ends: sp.Expr) -> Stated:
     low, high = (sp.S(int(end == sp.oo)) if end.is_infinite else Phi((end - mean) / sp.sqrt(variance)) for end in ends)
     whole = stated_normal(x, mean, variance)
-    return whole._replace(name=f"truncated {whole.name}", log_density=whole.log_density - sp.log(high - low))
+    return Stated(f"truncated {whole.name}", whole.arguments, whole.last_role, whole.log_density - sp.log(high - low))
 
 
 def data_and_others(own: sp.Expr, variable: sp.Expr) -> tuple[sp.Expr, sp.Expr]:

@@ -52,6 +52,8 @@ class Stated(NamedTuple):
     """What the last argument is, where books differ."""
     log_density: sp.Expr
     """What that name claims, in those arguments. The checker compares it with the derived density."""
+    letter: str = ""
+    """The symbol that books write in place of the name."""
 
 
 class Role(Enum):

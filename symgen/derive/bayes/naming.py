@@ -27,8 +27,8 @@ from symgen.record.written import Call, Keyword, Named, Words
 def name_of(stated: Stated) -> sp.Expr:
     """Gamma(a, rate = b), which stands for the log-density that it claims."""
     *shown, last = (_without_double_inverse(argument) for argument in stated.arguments)
-    if stated.name == "normal":
-        return Named(Call(sp.Symbol("cal_N"), sp.Tuple(*shown, last), sp.Tuple()), stated.log_density)
+    if stated.letter:
+        return Named(Call(sp.Symbol(stated.letter), sp.Tuple(*shown, last), sp.Tuple()), stated.log_density)
     shown.append(Keyword(Words(stated.last_role), last) if stated.last_role else last)
     head = Words(stated.name[0].upper() + stated.name[1:])
     return Named(Call(head, sp.Tuple(*shown), sp.Tuple()), stated.log_density)

@@ -1,7 +1,7 @@
 """The sheet for an energy: its conditionals, its free energy, and the score as a difference of two expectations."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import sympy as sp
 
@@ -9,7 +9,7 @@ from symgen.algebra.indexed import substituted
 from symgen.algebra.nodes import symbol_of
 from symgen.algebra.tensors import Term, total
 from symgen.derive.joint.conditional_steps import ConditionalSteps
-from symgen.derive.joint.formula import derivative_line, for_one_observation, variables_in_words, without_row
+from symgen.derive.joint.formula import derivative_line, variables_in_words, without_row
 from symgen.derive.joint.label_steps import forward_backward_steps
 from symgen.derive.joint.statement import MODEL
 from symgen.derive.joint.symbols import algorithm_steps, copy_of, density, names_of, whole
@@ -17,7 +17,7 @@ from symgen.infer.energy import EnergySolution, Summation, by_row
 from symgen.model.nodes import Node
 from symgen.record.iteration import Define, Normalise
 from symgen.record.sheet import heading
-from symgen.record.steps import Detail, Line, Prose, Step, line, result_step, say
+from symgen.record.steps import Detail, Line, Prose, Step, line, result_step, rewritten, say
 from symgen.record.tensor_writer import TensorWriter
 from symgen.record.written import (
     AsMatrix,
@@ -66,7 +66,7 @@ class EnergySteps:
 
     def all(self) -> list[Step]:
         steps = [*self._model(), *self._conditionals(), *self._free_energy(), *self._statistics()]
-        steps = steps if self._is_chain else for_one_observation(self._write, steps)
+        steps = steps if self._is_chain else [rewritten(s, partial(without_row, self._write)) for s in steps]
         return [*steps, *self._gradient(), *self._model_side(), *self._algorithm()]
 
     @property

@@ -1,7 +1,6 @@
 """What the derivations from one formula share: its variables on the sheet, and one observation's notation."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from symgen.algebra.spaces import Space
 from symgen.derive.joint.symbols import copy_of, whole
 from symgen.derive.likelihood.statement import membership
 from symgen.model.nodes import Node
-from symgen.record.steps import Line, Prose, Step, line, listing, say
+from symgen.record.steps import Line, Prose, line, listing, say
 from symgen.record.tensor_writer import TensorWriter
 from symgen.record.written import Arrays, Named, Partial, Subscripted, WholeNumbers
 from symgen.runtime.joint.kernels import State
@@ -56,15 +55,6 @@ def without_row(write: TensorWriter, written: sp.Basic) -> Any:
         return node.func(node.args[0], *kept) if kept else getattr(node.args[0], "label", node.args[0])
 
     return written.replace(lambda own: isinstance(own, sp.Indexed | Subscripted) and write.i in own.args, rule)
-
-
-def for_one_observation(write: TensorWriter, steps: Iterable[Step]) -> list[Step]:
-    def changed(part: Any) -> Any:
-        if isinstance(part, Line):
-            return Line(tuple(map(changed, part.terms)), part.relations, tuple(map(changed, part.note)))
-        return without_row(write, part) if isinstance(part, sp.Basic) else part
-
-    return [replace(s, reason=tuple(map(changed, s.reason)), lines=tuple(map(changed, s.lines))) for s in steps]
 
 
 def first_row(write: TensorWriter, values: Mapping[str, Any]) -> dict[str, Any]:

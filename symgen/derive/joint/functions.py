@@ -18,7 +18,7 @@ from symgen.record.arrays import ArrayNames
 from symgen.record.iteration import Statement
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.joint.elementary import IMPOSSIBLE
-from symgen.runtime.joint.inputs import observations_of
+from symgen.runtime.joint.inputs import latent_value, observations_of
 from symgen.runtime.joint.kernels import JointKernels, State
 from symgen.runtime.names import ByName, by_declared_name
 from symgen.solve.conditionals.base import Conditional, Setting
@@ -114,17 +114,10 @@ class FullConditionals:
                     size: count for size, count in zip(own, np.shape(value), strict=True) if size in kernels.sizes
                 }
         state = observations_of(kernels, data, sizes | named, kernels.params, None, lengths, categories).state
-        return state | {kernels.variables[name].key: self._latent(name, value, state) for name, value in stated.items()}
-
-    def _latent(self, name: str, value: Any, state: State) -> Any:
-        """A label is its position, from 0."""
-        own = self.kernels.variables[name]
-        value, allowed = _shaped(name, value, self.kernels.shape_of(name, state)), own.allowed
-        if own.categories:
-            allowed = allowed._replace(low=0, high=self.kernels.length_of(own.categories, state) - 1, ends="[]")
-        require(np.all(allowed.contains(value)), f"{name} is outside its space, {allowed}. Pass a value inside it.")
-        require(not allowed.simplex or np.allclose(value.sum(axis=-1), 1), f"{name} must sum to one.")
-        return value.astype(np.intp)[()] if own.categories else value[()]
+        return state | {
+            kernels.variables[name].key: latent_value(self.kernels, name, value, state)
+            for name, value in stated.items()
+        }
 
     def _split(self, parts: Mapping[str, Any], state: State) -> State:
         keys, found = names_of(self.setting.joint, self.setting.arrays), {}

@@ -1,6 +1,6 @@
 """A test's sheet, from the hypotheses to the likelihood ratio."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from symgen.derive.testing.hypothesis import EQUAL, without_constants
 from symgen.derive.testing.maxima import MAX_SHOWN, RELATIONS, Maxima
 from symgen.model.family import Family
 from symgen.record.sheet import HYPOTHESES
-from symgen.record.steps import Detail, Line, Prose, Step, as_number, in_brief, line, listing, say
+from symgen.record.steps import Detail, Line, Prose, Step, as_number, in_brief, line, listing, rewritten, say
 from symgen.record.written import MatrixSum, MaxOver, Named
 from symgen.solve.maximise.problem import RESULT, SOLUTION
 from symgen.verify.compiled import agree
@@ -85,7 +85,7 @@ def estimate_steps(test: Maxima) -> list[Step]:
         "=",
         null.write.total(null.maximum.recipe.objective),
     )
-    own = [_rewritten(step, test.renamed) for step in solution(null, NULL)]
+    own = [rewritten(step, test.renamed) for step in solution(null, NULL)]
     for variable in (variable for variable in null.write.model.params if variable.symbol in null.maximum.estimates):
         hat, name = null.write.hat(variable.symbol), variable.name
         result = Result(
@@ -103,7 +103,7 @@ def estimate_steps(test: Maxima) -> list[Step]:
         for step in own
     ]
     write.bars = null.write.bars | write.bars
-    return [*steps, Step(NULL, "null", opening, (_rewritten(ell, test.renamed),)), *own]
+    return [*steps, Step(NULL, "null", opening, (rewritten(ell, test.renamed),)), *own]
 
 
 def ratio_steps(test: Maxima) -> list[Step]:
@@ -277,14 +277,3 @@ def _wilks(test: Maxima) -> Step:
             test.h0, line(ratio, ">", test.chi_square(test.alpha)), test.alpha,
         )  # fmt: skip
     return Step(RATIO, "wilks", words, detail=Detail.BRIEF)
-
-
-def _rewritten(part: Any, change: Callable[[sp.Basic], sp.Basic]) -> Any:
-    """A step, or a part of one, with every formula changed."""
-    if isinstance(part, Step):
-        return replace(part, reason=_rewritten(part.reason, change), lines=_rewritten(part.lines, change))
-    if isinstance(part, Line):
-        return Line(_rewritten(part.terms, change), part.relations, _rewritten(part.note, change))
-    if isinstance(part, tuple):
-        return tuple(_rewritten(each, change) for each in part)
-    return change(part) if isinstance(part, sp.Basic) else part

@@ -103,7 +103,7 @@ class Outcomes(FrozenDistribution):
                 onto = Transform(ranges[k].low, ranges[k].high)
                 points[:, k], logs = onto.value(u), logs + onto.log_jacobian(u)
             logs = logs + self._log_density(np.full(len(points), row), points) + np.log(np.diag(root)).sum()
-            logs[~((logs < np.inf) & self._is_allowed(points, row))] = -np.inf
+            logs[~((logs < np.inf) & self._is_allowed(np.full(len(points), row), points))] = -np.inf
             if abs(np.exp(logs).sum() - 1) < (1e-9 if len(smooth) < 3 else 1e-6):
                 return points, np.exp(logs)
             reach = 2 * reach if len(smooth) < len(ranges) and (not smooth or attempt % 4 == 3) else reach
@@ -111,15 +111,6 @@ class Outcomes(FrozenDistribution):
                 centre, root = _recentred(transformed, logs, root)
         require(abs(np.exp(logs).sum() - 1) < MASS_ERROR, _TOO_HARD)
         return points, np.exp(logs)
-
-    def _is_allowed(self, points: np.ndarray, row: int) -> np.ndarray:
-        kernels = self._kernels
-        given = [np.broadcast_to(column[row], (len(points), *column.shape[1:])) for column in self._given]
-        columns = [*self._columns(points), *given]
-        ranges = kernels.support(*columns, *self._constants)
-        tests = [allowed.contains(column) for allowed, column in zip(ranges, columns, strict=True)]
-        tests += kernels.constraints_met(columns, self._sample.constants).values()
-        return np.all([test.reshape(len(points), -1).all(axis=1) for test in tests], axis=0)
 
 
 def _stretch_of(allowed: Range, reach: int) -> np.ndarray:

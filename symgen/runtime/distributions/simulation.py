@@ -120,15 +120,19 @@ class FrozenDistribution:
         given = (column[which] for column in self._given)
         return self._kernels.log_density(*self._columns(flat), *given, *self._constants) + np.zeros(len(flat))
 
+    def _is_allowed(self, which: np.ndarray, flat: np.ndarray) -> np.ndarray:
+        """Whether each point is in the support, and meets the constraints."""
+        kernels, columns = self._kernels, (*self._columns(flat), *(column[which] for column in self._given))
+        tests = [*map(Range.contains, kernels.support(*columns, *self._constants), columns)]
+        tests += kernels.constraints_met(columns, self._sample.constants).values()
+        return np.all([test.reshape(len(flat), -1).all(axis=1) for test in tests], axis=0)
+
     @cached_property
     def _vector_density(self) -> VectorDensity:
         kernels = self._kernels
 
         def meets_constraints(which: np.ndarray, flat: np.ndarray) -> bool:
-            columns = (*self._columns(flat), *(column[which] for column in self._given))
-            ranges = kernels.support(*columns, *self._constants)
-            tests = kernels.constraints_met(columns, self._sample.constants)
-            return all(map(np.all, tests.values())) and all(map(Range.contains_all, ranges, columns))
+            return all_hold(self._is_allowed(which, flat))
 
         ranges = [
             Range(low, high, *allowed[2:])

@@ -15,7 +15,7 @@ from symgen.runtime.errors import Breakdown, SymgenError, require
 from symgen.runtime.estimates import read_start
 from symgen.runtime.joint.boundaries import Collapse
 from symgen.runtime.joint.fit import AscentFit
-from symgen.runtime.joint.inputs import Observations, constants_of, observations_of, require_margins
+from symgen.runtime.joint.inputs import Observations, constants_of, latent_value, observations_of, require_margins
 from symgen.runtime.joint.kernels import JointKernels, State
 from symgen.runtime.joint.marginals import Marginals, marginals_of
 from symgen.runtime.joint.search import AscentSearch
@@ -51,7 +51,9 @@ class JointEstimator(EstimatorBase[JointKernels]):
         seen, first = observations_of(kernels, data, named | params, tuple(params), *reading), {}
         for name, value in stated.items():
             key = kernels.variables[name].key
-            first[key] = seen.state[key] if name in params else latent_start(kernels, name, value, seen.state)
+            first[key] = (
+                seen.state[key] if name in params else latent_value(kernels, name, value, seen.state, "In start, ")
+            )
         return seen, first
 
     def _at(self, data: Any, arguments: dict[str, Any]) -> State:
@@ -172,23 +174,6 @@ def require_counts(**counts: Any) -> None:
 def _copies(kernels: JointKernels, names: Sequence[str], state: State) -> ByName[Any]:
     """The caller may change the arrays that were passed in."""
     return ByName({name: np.array(state[kernels.variables[name].key])[()] for name in names})
-
-
-def latent_start(kernels: JointKernels, name: str, value: Any, state: State) -> Any:
-    own, shape = kernels.variables[name], kernels.shape_of(name, state)
-    try:
-        value = np.broadcast_to(np.asarray(value, float), shape)
-    except ValueError:
-        raise SymgenError(f"In start, {name} must be numbers of the shape {shape}.") from None
-    allowed = (
-        own.allowed._replace(low=0, high=kernels.length_of(own.categories, state) - 1, ends="[]")
-        if own.categories
-        else own.allowed
-    )
-    require(
-        np.all(allowed.contains(value)), f"In start, {name} is outside its space, {allowed}. Pass a value inside it."
-    )
-    return value.astype(np.intp) if own.categories else value[()]
 
 
 def _refusal(cause: Breakdown, kernels: JointKernels, axes: Axes) -> SymgenError:

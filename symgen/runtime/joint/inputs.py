@@ -216,3 +216,17 @@ def _why_not_integrated(name: str, is_partial: bool) -> str:
         f"{name} is missing, other draws depend on it, and symgen finds no way to integrate it out. Drop that row, or "
         f"make {name} a noisy view of a latent variable."
     )
+
+
+def latent_value(kernels: JointKernels, name: str, value: Any, state: State, place: str = "") -> Any:
+    """A label is its position, from 0. `place` opens a refusal."""
+    own, shape = kernels.variables[name], kernels.shape_of(name, state)
+    try:
+        value, allowed = np.broadcast_to(np.asarray(value, float), shape), own.allowed
+    except ValueError:
+        raise SymgenError(f"{place}{name} must be numbers of the shape {shape}.") from None
+    if own.categories:
+        allowed = allowed._replace(low=0, high=kernels.length_of(own.categories, state) - 1, ends="[]")
+    require(np.all(allowed.contains(value)), f"{place}{name} is outside its space, {allowed}. Pass a value inside it.")
+    require(not allowed.simplex or np.allclose(value.sum(axis=-1), 1), f"{place}{name} must sum to one.")
+    return value.astype(np.intp)[()] if own.categories else value[()]

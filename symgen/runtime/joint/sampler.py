@@ -10,11 +10,11 @@ import numpy as np
 
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.estimates import read_start
-from symgen.runtime.joint.ascent import JointEstimator, latent_start
+from symgen.runtime.joint.ascent import JointEstimator
 from symgen.runtime.joint.diagnostics import effective_size, split_rhat
 from symgen.runtime.joint.elementary import IMPOSSIBLE
 from symgen.runtime.joint.fit import JointFit, Marginal, Marginals
-from symgen.runtime.joint.inputs import observations_of
+from symgen.runtime.joint.inputs import latent_value, observations_of
 from symgen.runtime.joint.kernels import JointKernels, State
 from symgen.runtime.joint.starts import UNITS, latent_values
 from symgen.runtime.names import ByName, by_declared_name
@@ -125,7 +125,7 @@ class GibbsSampler(JointEstimator):
             f"The draws would hold more than {_MOST_KEPT:,} numbers. Ask for fewer, or use sg.variational.",
         )
         stated = {
-            name: latent_start(kernels, name, value, seen.state)
+            name: latent_value(kernels, name, value, seen.state, "In start, ")
             for name, value in read_start(start or {}, names).items()
         }
         kept = {

@@ -1,12 +1,11 @@
 """Whether a log-density is concave in its parameters, by the rules for composing convex functions."""
 
-from collections.abc import Collection
-
 import sympy as sp
 
+from symgen.algebra.degree import is_affine
 from symgen.algebra.indexed import Over, looked_up
-from symgen.algebra.matrices import Mat, Tp, Tr, is_column, transpose, word
-from symgen.algebra.nodes import Part, holds, size, varies
+from symgen.algebra.matrices import Mat, Tr, is_column, transpose, word
+from symgen.algebra.nodes import holds, size, varies
 from symgen.algebra.predictor import concavity, predictor_of
 from symgen.algebra.signs import MAX_SIZE
 from symgen.model.model import FamilyModel
@@ -28,14 +27,6 @@ def is_concave(model: FamilyModel) -> bool:
     if predictor is None or holds(predictor.log_density, parameters):
         return False
     return concavity(predictor.log_density, model.signs) is not None
-
-
-def is_affine(expr: sp.Expr, parameters: Collection[sp.Expr]) -> bool:
-    moving = [arg for arg in expr.args if holds(arg, parameters)]
-    if not moving or isinstance(expr, Part):
-        return True
-    is_linear = isinstance(expr, sp.Add | Over | Tr | Tp) or (expr.is_Mul and len(moving) == 1)
-    return is_linear and all(is_affine(arg, parameters) for arg in moving)
 
 
 class _Rules:

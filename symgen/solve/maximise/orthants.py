@@ -7,6 +7,7 @@ import sympy as sp
 
 from symgen.algebra.averages import reaverage
 from symgen.algebra.calculus import derivative
+from symgen.algebra.degree import is_affine
 from symgen.algebra.indexed import Entry, free_indices, substituted, under_binders
 from symgen.algebra.kinks import breaks
 from symgen.algebra.nodes import Part, holds, outermost, symbol_of, varies
@@ -17,7 +18,7 @@ from symgen.model.with_prior import WithPrior
 from symgen.record.recipe import Recipe, Search
 from symgen.record.steps import Evidence, Step, line, listing, result_step, say
 from symgen.record.writer import Writer
-from symgen.solve.maximise.concavity import is_affine, is_concave
+from symgen.solve.maximise.concavity import is_concave
 from symgen.solve.maximise.implicit import ON_A_KINK
 from symgen.solve.maximise.maximum import Maximum
 from symgen.solve.maximise.problem import MAXIMUM, RESULT, mean_score

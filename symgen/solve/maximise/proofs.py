@@ -7,6 +7,7 @@ import sympy as sp
 
 from symgen.algebra.averages import reaverage
 from symgen.algebra.calculus import derivative
+from symgen.algebra.degree import is_affine
 from symgen.algebra.indexed import Entry, fresh_index, looked_up
 from symgen.algebra.kinks import breaks
 from symgen.algebra.logs import expand_logs, log_of
@@ -20,7 +21,7 @@ from symgen.algebra.tidy import multiplied_out
 from symgen.algebra.tilts import with_spread
 from symgen.record.steps import Evidence, Step, line, listing, say
 from symgen.record.written import InOrder, Partial, SumOver
-from symgen.solve.maximise.concavity import is_affine, is_concave
+from symgen.solve.maximise.concavity import is_concave
 from symgen.solve.maximise.natural import is_full_and_regular, natural_form
 from symgen.solve.maximise.problem import MAXIMUM, Problem
 

@@ -6,6 +6,7 @@ from itertools import combinations
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
+from symgen.algebra.degree import is_affine
 from symgen.algebra.indexed import Entry, Over
 from symgen.algebra.nodes import holds, outermost
 from symgen.algebra.signs import Signs
@@ -27,12 +28,7 @@ class Convexity:
         return self._along_one_direction(expr) if shape is None else shape
 
     def is_affine(self, expr: sp.Expr) -> bool:
-        parts = [part for part in expr.args if holds(part, self._unknowns)]
-        if not parts or isinstance(expr, Entry):
-            return True
-        return (expr.is_Add or isinstance(expr, Over) or (expr.is_Mul and not parts[1:])) and all(
-            map(self.is_affine, parts)
-        )
+        return is_affine(expr, self._unknowns)
 
     def _by_parts(self, expr: sp.Expr) -> Shape:
         part, *others = (part for part in expr.args if holds(part, self._unknowns))

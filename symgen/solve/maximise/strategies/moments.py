@@ -4,15 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import sympy as sp
-from sympy.polys.matrices import DomainMatrix
 
 from symgen.algebra.averages import is_inside
 from symgen.algebra.calculus import derivative
 from symgen.algebra.nodes import Avg, holds, outermost, size
 from symgen.algebra.roots import Root, monotone_root
 from symgen.algebra.signs import MAX_SIZE
-from symgen.algebra.tidy import factored
 from symgen.record.steps import Evidence, Step, line, listing, say
+from symgen.solve.maximise.mean_equations import solved_for_means
 from symgen.solve.maximise.move import FinalMove, Move, Need
 from symgen.solve.maximise.natural import natural_form
 from symgen.solve.maximise.problem import MAXIMUM, SOLUTION, Problem
@@ -71,18 +70,11 @@ def _expected_values(problem: Problem) -> dict[sp.Expr, sp.Expr] | None:
     if size(problem.objective) > MAX_SIZE or is_inside(problem.objective, unknowns):
         return None
     scores = sp.Tuple(*map(problem.score, unknowns))
-    marks = {mean: sp.Dummy() for mean in outermost(scores, Avg)}
-    scores = scores.xreplace(marks)
-    if len(marks) != len(unknowns) or scores.has(sp.Function) or not all(s.is_rational_function() for s in scores):
+    means = outermost(scores, Avg)
+    if len(means) != len(unknowns) or scores.xreplace(dict.fromkeys(means, sp.Dummy())).has(sp.Function):
         return None
-    grads = sp.Matrix([[derivative(score, mark) for mark in marks.values()] for score in scores])
-    if grads.has(*marks.values()):
-        return None
-    constants = sp.Matrix(scores.xreplace(dict.fromkeys(marks.values(), sp.S.Zero)))
-    reduced, pivots = DomainMatrix.from_Matrix(grads.row_join(-constants)).to_field().rref()
-    if pivots != tuple(range(len(marks))):
-        return None
-    return dict(zip(marks, map(factored, reduced.to_Matrix()[:, -1]), strict=True))
+    found = solved_for_means(scores, means)
+    return found if len(found) == len(means) else None
 
 
 def _in_turn(problem: Problem, expected: Mapping[sp.Expr, sp.Expr]) -> dict[sp.Expr, Root] | None:
