@@ -7,7 +7,7 @@ import numpy as np
 from symgen.runtime.data.sparse_rows import SparseRows
 from symgen.runtime.errors import number
 from symgen.runtime.numerics.enclosure import Enclosed
-from symgen.runtime.numerics.linear import is_clearly_definite
+from symgen.runtime.numerics.linear import are_definite, is_clearly_definite
 from symgen.runtime.numerics.quick import extremes
 from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.numerics.tolerances import TINY
@@ -137,7 +137,7 @@ def _are_definite(matrices: np.ndarray) -> Any:
     scaled = matrices / scale[..., None] / scale[..., None, :]
     scaled = np.where(abs(scaled) < 2, scaled, 0.0) * (abs(scaled) < 2).all(axis=(-2, -1), keepdims=True)
     symmetric = (abs(scaled - scaled.mT) <= CONSTRAINT_SLACK).all(axis=(-2, -1))
-    return symmetric & (np.linalg.eigvalsh(scaled)[..., 0] > 0)
+    return symmetric & are_definite(scaled)
 
 
 def balances(excess: Any, magnitude: Any) -> Any:

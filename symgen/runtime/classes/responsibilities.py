@@ -13,6 +13,7 @@ from symgen.runtime.data.rows import Block, Grouped, added
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import Centre, Covariance, Gap, Mean, Share, Summary, TotalVariance
 from symgen.runtime.estimator import Estimator
+from symgen.runtime.numerics.linear import are_definite
 from symgen.runtime.numerics.tolerances import CANCELLED, LEAST_SCALE, NEAR_UNDERFLOW
 
 Pieces = list[np.ndarray] | None
@@ -196,8 +197,6 @@ def _covariance(mean: np.ndarray, square: np.ndarray, outer: bool, least: float)
     covariance, scale = moment - mean[:, :, None] * mean[:, None], np.sqrt(np.diagonal(moment, axis1=1, axis2=2))
     scaled = covariance / scale[:, :, None] / scale[:, None]
     is_sound = (scale > LEAST_SCALE) & np.isfinite(scaled).all(axis=-1)
-    try:
-        np.linalg.cholesky(scaled - least * np.eye(count))
-    except np.linalg.LinAlgError:
-        is_sound &= np.linalg.eigvalsh(np.where(np.isfinite(scaled), scaled, 0))[:, :1] > least
-    return covariance, is_sound
+    return covariance, is_sound & are_definite(np.where(is_sound[..., None], scaled, 0) - least * np.eye(count))[
+        :, None
+    ]

@@ -8,7 +8,6 @@ import numpy as np
 
 from symgen.runtime.classes.fixed_point import EmOptimum, ascend, has_levelled
 from symgen.runtime.errors import Breakdown, require
-from symgen.runtime.joint.anderson import anderson_ascent
 from symgen.runtime.joint.boundaries import Collapse, Edge, cause_of, edges_reached, is_on_a_boundary
 from symgen.runtime.joint.compression import whole_and_pilot
 from symgen.runtime.joint.geometry import ParameterCoordinates
@@ -30,7 +29,7 @@ _QUICK = 40
 _SAME_MAXIMUM, _SAME_MAXIMUM_IN_A_PILOT = 1e-4, 2e-3
 """In each row, between the objectives of two short runs."""
 _PLAIN_CYCLES, _MOST_STEPS = 2, 400
-"""A round is so many cycles of SQUAREM, and then steps of BFGS, or without a gradient of Anderson's method."""
+"""A round is so many cycles of SQUAREM, and then steps of BFGS. Without a gradient, Anderson's method does it all."""
 _DRIFTING_GAIN, _DRIFTING_GAIN_IF_LARGE = 1e-5, 5e-4
 """Many coupled local factors go on shifting for thousands of sweeps. They get SQUAREM alone."""
 
@@ -178,8 +177,8 @@ class AscentSearch:
             nonlocal last
             return sweeps.advance(last := point)
 
-        def by_squarem(before: EmOptimum, cycles: int) -> EmOptimum:
-            found = ascend(advance, sweeps.geometry, before.params, effort.distance, cycles, least_gain=gain)
+        def extrapolated(before: EmOptimum, cycles: int, patience: float = np.inf) -> EmOptimum:
+            found = ascend(advance, sweeps.geometry, before.params, effort.distance, cycles, patience, gain)
             fall = -np.diff(found.history).min()
             is_rounding = fall < 1e-6 * (sweeps.count + abs(found.history[-1]))
             require(is_rounding, "the objective falls, as floating point runs out of digits", Breakdown)
@@ -192,15 +191,14 @@ class AscentSearch:
         try:
             if kernels.has_coupled_labels:
                 is_level = has_levelled(reached.history, gain)
-                return replace(reached, converged=True) if is_level else by_squarem(reached, effort.sweeps // 4)
-            accelerated, end = bfgs_ascent if kernels.gradients else anderson_ascent, sweeps.taken + effort.sweeps
-            least = ridge_gain(sweeps) if kernels.gradients else 10 * gain
+                return replace(reached, converged=True) if is_level else extrapolated(reached, effort.sweeps // 4)
+            if not kernels.gradients:
+                return extrapolated(reached, cycles := effort.sweeps // 4, patience=cycles)
+            end, least = sweeps.taken + effort.sweeps, ridge_gain(sweeps)
             while sweeps.taken < end:
-                before, reached = reached, by_squarem(reached, _PLAIN_CYCLES)
-                if reached.converged and not kernels.gradients:
-                    break
+                before, reached = reached, extrapolated(reached, _PLAIN_CYCLES)
                 steps = int(np.clip(end - sweeps.taken, 10, _MOST_STEPS))
-                if found := accelerated(sweeps, reached.params, steps, effort.distance, gain):
+                if found := bfgs_ascent(sweeps, reached.params, steps, effort.distance, gain):
                     # Next to an end, even the objective at one point is found with some noise.
                     higher = [level for level in found.history[1:] if level > reached.history[-1]]
                     best = replace(found, history=[*reached.history, *higher]) if higher else reached

@@ -110,6 +110,16 @@ def is_clearly_definite(matrices: np.ndarray) -> bool:
     return bool((pivots**2 / matrices.diagonal(axis1=-2, axis2=-1)).prod(axis=-1).min(initial=1) > 1e-10)
 
 
+def are_definite(matrices: np.ndarray) -> Any:
+    """Each of some finite symmetric matrices. Many small ones are eliminated side by side, for their pivots."""
+    if matrices.ndim != 3 or len(matrices) < 4 * matrices.shape[1]:
+        return np.linalg.eigvalsh(matrices)[..., 0] > 0
+    rest = matrices.T.copy()
+    for k in range(len(rest) - 1):
+        rest[k + 1 :, k + 1 :] -= rest[k + 1 :, k, None] * (rest[k, k + 1 :] / np.where(rest[k, k] > 0, rest[k, k], 1))
+    return (rest.diagonal() > 0).all(axis=1)
+
+
 def require_definite(matrix: np.ndarray, names: Sequence[str], refusal: str) -> None:
     if is_clearly_definite(matrix):
         return

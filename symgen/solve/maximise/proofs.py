@@ -16,7 +16,7 @@ from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import bottom_up, holds, outermost, size, with_stirling
 from symgen.algebra.predictor import ETA, concavity
 from symgen.algebra.signs import MAX_SIZE, Signs
-from symgen.algebra.spaces import Positive, Real
+from symgen.algebra.spaces import NonNegative, Positive, Real
 from symgen.algebra.tidy import multiplied_out
 from symgen.algebra.tilts import with_spread
 from symgen.record.steps import Evidence, Step, line, listing, say
@@ -133,9 +133,10 @@ def location_and_scale(problem: Problem) -> list[Step] | None:
     """With u = 1/scale and v = location/scale, a concave function of (x - location)/scale is concave in u and v.
 
     The scale may be a parameter's reciprocal, and a location its logarithm, as where log(x) has such a distribution.
+    A location may be held to one side of zero, as its ratio then is too.
     """
     model, write = problem.write.model, problem.write
-    positives, reals = sp.sift(model.params, lambda variable: variable.space != Real, binary=True)
+    positives, reals = sp.sift(model.params, lambda variable: variable.space not in (Real, NonNegative), binary=True)
     if len(model.params) < 2 or len(positives) > 2 or any(v.space != Positive or v.shape for v in positives):
         return None
     if model.constraints or problem.limits or breaks(model.log_density, model.parameters):
