@@ -15,7 +15,14 @@ from symgen.algebra.nodes import Statistic, holds
 from symgen.algebra.roots import invert
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import multiplied_out
-from symgen.derive.bayes.display import closed_forms, condition_steps, in_sums, integrated, product_form
+from symgen.derive.bayes.display import (
+    closed_forms,
+    condition_steps,
+    gamma_recurrence,
+    in_sums,
+    integrated,
+    product_form,
+)
 from symgen.derive.bayes.results import PosteriorResults, in_order
 from symgen.record.steps import Line, Step, line, listing, result_step, say, working_step
 from symgen.record.written import (
@@ -58,7 +65,9 @@ def mean_steps(results: PosteriorResults) -> list[Step]:
             words = f"The mean of the inverse of a {last.NAME} matrix is a standard result"
     steps, last = [], stages[-1]
     if len(centred) < len(means) and (worked := _moment(results, last, 1, means[last.variable].value)):
-        steps, reason = [working_step(section, "first moment", (*reason, f"{words}:"), worked)], ()
+        has_gammas = last.log_normaliser.has(sp.loggamma)
+        reason += say("{}{}:", words, say(", and {}", gamma_recurrence(write)) if has_gammas else ())
+        steps, reason = [working_step(section, "first moment", reason, worked)], ()
     lines = closed_forms(results, means, [results.expected(parameter) for parameter in means])
     closing = "So" if steps or len(centred) == len(means) or not words else f"{words}, so"
     margins = _beyond_properness(results, [margin for mean in means.values() for margin in mean.margins])

@@ -141,3 +141,8 @@ def condition_steps(results: PosteriorResults, section: str, words: str, margins
     return (
         [Step(section, "condition", say(words, listing(needs)), conditions=needs, detail=Detail.BRIEF)] if needs else []
     )
+
+
+def gamma_recurrence(write: Writer) -> Line:
+    z = sp.Symbol(write.names.kept("any number", "z", "t", "u"))
+    return line(sp.gamma(z + 1), "=", in_order(z, sp.gamma(z)))

@@ -1,5 +1,7 @@
 """The evidence on a Bayesian sheet."""
 
+from dataclasses import replace
+
 import sympy as sp
 
 from symgen.algebra.logs import expand_logs
@@ -37,7 +39,11 @@ def evidence_steps(results: PosteriorResults) -> list[Step]:
     if is_product and len(inference.stages) == 1:
         constant = expand_logs(inference.stages[0].outside - inference.log_prior_mass.value, inference.stages[0].signs)
         lines.append(line(None, "=", in_order(product_form(write, constant), integrated(write, *inference.stages)[0])))
-    reason = f"{opening}. It keeps the constant factors that the posterior dropped:"
+    reason = f"{opening}. It keeps the constant factors that the posterior dropped"
+    working = [working_step(EVIDENCE, "definition", f"{reason}:", lines, Detail.BRIEF)]
+    if lines[1:] and (identities := square_identities(results, EVIDENCE)):
+        first = Step(EVIDENCE, "opening", (f"{reason}.",), detail=Detail.BRIEF)
+        working = [first, *identities, replace(working[0], reason=("Then",))]
     how: Prose = ("The integral is the one that normalised the posterior, so",)
     if not lines[1:]:
         parameters = write.model.parameters
@@ -57,8 +63,7 @@ def evidence_steps(results: PosteriorResults) -> list[Step]:
         )
     words = "The prior has been scaled to integrate to one, which needs {}."
     return [
-        working_step(EVIDENCE, "definition", reason, lines, Detail.BRIEF),
-        *(square_identities(results, EVIDENCE) if lines[1:] else ()),
+        *working,
         result_step(EVIDENCE, "evidence", how, [closed]),
         *condition_steps(results, EVIDENCE, words, inference.log_prior_mass.margins),
     ]

@@ -86,8 +86,15 @@ class Jeffreys:
         root = write.plain(exponentiated(expand_logs(sp.log(self._determinant), self._signs) / 2))
         box = result_step(PRIOR, "jeffreys", words, [line(sp.sqrt(name), "=", root)])
         first, *rest = prior
-        opening = "Dividing by its integral gives" if self._log_mass is not None else "Up to a constant factor, then,"
-        steps += [*checked([box], write, self._references(sp.sqrt(name))), replace(first, reason=(opening,)), *rest]
+        opening: Prose = ("Up to a constant factor, then,",)
+        if self._log_mass is not None:
+            mass = write.plain(simplified(exponentiated(self._log_mass), self._signs))
+            half = say(", as {}", line(sp.gamma(sp.S.Half, evaluate=False), "=", sp.sqrt(sp.pi)))
+            opening = say(
+                "By the {} integral, the part with the parameter integrates to {}{}. Dividing by that gives",
+                self._identity, mass, half if mass.has(sp.pi) else (),
+            )  # fmt: skip
+        steps += [*checked([box], write, self._references(sp.sqrt(name))), replace(first, reason=opening), *rest]
         return steps + [Step(PRIOR, "improper", words, detail=Detail.BRIEF) for words in self._remarks(write)]
 
     def _of_numbers(self) -> sp.Expr:
@@ -115,6 +122,7 @@ class Jeffreys:
             if others
             else integrand_of(self._log_kernel, variable.symbol, self._spaces[variable.symbol], self._signs)
         )
+        self._identity = found.NAME if found else ""
         return found.log_value if found and all(self._signs.strictly(m.value) for m in found.margins) else None
 
     def _diverges_at(self, variable: Variable) -> Iterator[sp.Expr]:

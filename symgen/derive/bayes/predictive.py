@@ -10,7 +10,7 @@ from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import holds
 from symgen.algebra.tidy import factored
-from symgen.derive.bayes.display import integral_over, integrated, product_form
+from symgen.derive.bayes.display import gamma_recurrence, integral_over, integrated, product_form
 from symgen.derive.bayes.naming import candidates, name_of
 from symgen.derive.bayes.results import PosteriorResults, in_order
 from symgen.record.steps import Detail, Prose, Step, line, listing, result_step, say, working_step
@@ -36,6 +36,8 @@ def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> lis
     new, shown = [variable.symbol for variable in results.new_columns], results.on_new_row(inference.log_predictive)
     stage, *later = inference.stages
     words: Prose | str = "This is an integral of the same kind as the posterior's, so"
+    reason: Prose | str = "The distribution of a new observation is the model's, averaged over the posterior:"
+    ratio: list[Step] = []
     if stage.is_square and not later:
         words = (
             "The model's mean is linear in the parameter, so under the posterior it is normal. A new observation adds "
@@ -45,14 +47,21 @@ def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> lis
         other = later[0].variable
         given = product_form(write, results.on_new_row(expand_logs(inner.value, stage.signs)), [other])
         left = IntegralOver(in_order(given, results.density([other], (), True)), write.whole(other))
-        lines.append(line(None, "=", left, note=say("Gaussian integral in {}", write.whole(stage.variable))))
-        words = _last_integral(results, later[0], results.on_new_row(expand_logs(inner.value, stage.signs)))
+        lines.append(line(None, "=", left))
+        reason = say(
+            "The distribution of a new observation is the model's, averaged over the posterior. For fixed {}, the "
+            "posterior of {} is normal, and a new observation adds independent normal noise. So the integral in {} "
+            "gives a normal density, in which the variances add:",
+            write.whole(other), write.whole(stage.variable), write.whole(stage.variable),
+        )  # fmt: skip
+        ratio, words = _last_integral(results, later[0], results.on_new_row(expand_logs(inner.value, stage.signs)))
     elif not (later or stage.end is not None or free_indices(stage.variable) or isinstance(stage.variable, Mat)):
         tilted = stage.like(results.on_new_row(model.log_density) + stage.log_density, stage.space)
         if tilted:
             constant, (integral, closed) = product_form(write, tilted.outside), integrated(write, tilted)
             lines += [line(None, "=", in_order(constant, part)) for part in (integral, closed)]
-            words = "That is,"
+            is_reduced = closed.has(sp.gamma) and not shown.has(sp.gamma, sp.loggamma)
+            words = say("Since {}, that is", gamma_recurrence(write)) if is_reduced else "That is,"
     elif stage.space.simplex and isinstance(model.density, Entry):
         mean = Expected(Given(write.plain(results.on_new_row(model.density)), results.sample))
         lines.append(line(None, "=", mean))
@@ -69,34 +78,38 @@ def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> lis
         pieces = (product_form(write, expand_logs(shown.xreplace({g: at}), stage.signs), new) for g, at in cases)
         tests = (sp.Eq(write.plain(group), at) for group, at in cases)
         closed = line(results.predictive, "=", sp.Piecewise(*zip(pieces, tests, strict=True)))
-    reason = "The distribution of a new observation is the model's, averaged over the posterior:"
     return [
         working_step(PREDICTIVE, "definition", reason, lines, Detail.BRIEF),
+        *ratio,
         result_step(PREDICTIVE, "predictive", words, [closed]),
         *_predictive_name(results, shown, trials),
     ]
 
 
-def _last_integral(results: PosteriorResults, stage: Integrand, log_factor: sp.Expr) -> Prose:
-    """How the new value changes the constants of the integral that is left."""
+def _last_integral(results: PosteriorResults, stage: Integrand, log_factor: sp.Expr) -> tuple[list[Step], Prose]:
+    """The integral that is left, whose constants the new value changes, and the words that lead on from it."""
     write, tilted = results.write, stage.like(log_factor + stage.log_density, stage.space)
-    pairs = zip(stage.constants.values(), tilted.constants.values(), strict=True) if tilted else ()
-    changes = [
-        say("{} in place of {}", write.plain(new if is_matrix(new) else old + factored(new - old)), write.plain(old))
-        for old, new in pairs
-    ]
-    words = say(
-        f"What is left is the posterior's {stage.NAME} integral, with {{}}. ", listing(changes) or "new constants"
-    )
-    if not isinstance(stage.variable, Mat):
-        return (*words, "Dividing the new integral by the old gives")
+    if not tilted:
+        return [], ("The integral that is left gives",)
+    changes = {
+        write.plain(old): write.plain(new if is_matrix(new) else old + factored(new - old))
+        for old, new in zip(stage.constants.values(), tilted.constants.values(), strict=True)
+    }
+    listed = listing([say("{} in place of {}", new, old) for old, new in changes.items()])
+    words = say(f"What is left is the posterior's {stage.NAME} integral, with {{}}. So", listed)
+    is_array = isinstance(stage.variable, Mat)
+    integral = integrated(write, tilted)[1] if is_array else integrated(write, stage)[1].xreplace(changes)
+    value = in_order(product_form(write, tilted.outside), integral)
+    steps = [working_step(PREDICTIVE, "last integral", words, [line(results.predictive, "=", value)])]
+    if not is_array:
+        return steps, ("Collecting the powers,",)
     a, v = (
         sp.MatrixSymbol(write.names.kept(("lemma", own), *own), 2, columns) for own, columns in (("MN", 2), ("vr", 1))
     )
     grown = sp.Determinant(a) * InOrder(sp.S.One, sp.Trace(sp.MatMul(v.T, sp.Inverse(a), v)))
     lemma = line(sp.Determinant(sp.MatAdd(a, sp.MatMul(v, v.T))), "=", grown)
-    return words + say(
-        "In the ratio of the new integral to the old, all but two gamma functions cancel. By the matrix "
+    return steps, say(
+        "The two products of gamma functions share all their factors but one each. By the matrix "
         "determinant lemma, {}, so",
         lemma,
     )

@@ -11,7 +11,7 @@ from symgen.algebra.indexed import free_indices, substituted
 from symgen.algebra.integrals.integrand import Integrand
 from symgen.algebra.matrices import Mat, is_column, is_matrix
 from symgen.algebra.matrix_calculus import at_zero
-from symgen.algebra.nodes import Statistic, holds, size
+from symgen.algebra.nodes import Statistic, holds, mean_of, size
 from symgen.derive.bayes.display import MAX_SPELT_OUT, condition_steps, in_sums, integrated, moving_part, product_form
 from symgen.derive.bayes.finite import finite_steps, points_of, prior_lines
 from symgen.derive.bayes.naming import name_of, stated_stage
@@ -144,11 +144,12 @@ def posterior_steps(results: PosteriorResults) -> list[Step]:
         forms[in_order(*factors) if factors[1:] else kernel(product)] = ()
         if inference.update and not any(stage.is_square for stage in inference.stages):
             forms.setdefault(kernel(product), ("add the exponents",))
+    identities = square_identities(results, POSTERIOR) if inference.stages[1:] else []
     if inference.update:
-        forms |= _completing(results, product)
+        forms |= identities[1:] and _by_identities(results) or _completing(results, product)
         notes = [_cut(write, stage) for stage in inference.stages if stage.end is not None]
         if len(inference.stages) == 1 and inference.stages[0].is_square:
-            notes.append(("complete the square",))
+            notes.append(("complete the square, with the constants below",))
         is_matrix_form = any(isinstance(stage.variable, Mat) and stage.variable.definite for stage in inference.stages)
         naming = ("write quadratic forms as traces, and collect" if is_matrix_form else "name the constants, as below",)
         forms.setdefault(
@@ -161,11 +162,7 @@ def posterior_steps(results: PosteriorResults) -> list[Step]:
     lines = [
         line(left, "proportional", form, note=note) for left, (form, note) in zip(lefts, forms.items(), strict=False)
     ]
-    steps = [
-        working_step(POSTERIOR, "bayes", opening, lines, Detail.BRIEF),
-        *_common_support(results),
-        *(square_identities(results, POSTERIOR) if inference.stages[1:] else ()),
-    ]
+    steps = [*identities, working_step(POSTERIOR, "bayes", opening, lines, Detail.BRIEF), *_common_support(results)]
     if not inference.update:
         words = "This is not of a standard form, so its integral is left to numerical methods."
         return [*steps, Step(POSTERIOR, "open", (words,))]
@@ -221,12 +218,28 @@ def _completing(results: PosteriorResults, product: sp.Expr) -> dict[sp.Basic, P
     square = sp.exp(sp.UnevaluatedExpr(InOrder(*terms)))
     forms = {square if before == 1 else in_order(before, square): say("collect the powers of {}", name)}
     if inference.stages[1:]:
-        parts = (
-            product_form(write, moving_part(part, parameters)[0], parameters)
-            for part in (stage.outside, stage.log_kernel)
+        forms[_side_by_side(results, stage.outside, stage.log_kernel)] = (
+            "complete the square, with the constants below",
         )
-        forms[in_order(*parts)] = ("complete the square",)
     return forms
+
+
+def _by_identities(results: PosteriorResults) -> dict[sp.Basic, Prose]:
+    """The data's squares split about their mean, and then the two squares in the first parameter merged."""
+    joint, stage = results.inference.joint, results.inference.stages[0]
+    likelihood, (own, others) = joint.n * joint.objective, moving_part(joint.log_prior, [stage.variable])
+    if (square := stage.like(likelihood, stage.space)) is None:
+        return {}
+    at_mean = substituted(likelihood, {stage.variable: mean_of(joint.model.data[0].symbol)})
+    return {
+        _side_by_side(results, at_mean + others, square.log_kernel + own): ("by the first identity",),
+        _side_by_side(results, stage.outside, stage.log_kernel): ("by the second identity, with the constants below",),
+    }
+
+
+def _side_by_side(results: PosteriorResults, *logarithms: sp.Expr) -> sp.Expr:
+    write, parameters = results.write, results.write.model.parameters
+    return in_order(*(product_form(write, moving_part(own, parameters)[0], parameters) for own in logarithms))
 
 
 def _named(results: PosteriorResults, stages: Sequence[Integrand], posterior: bool) -> list[Line]:

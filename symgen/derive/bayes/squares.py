@@ -3,8 +3,9 @@
 import sympy as sp
 
 from symgen.algebra.indexed import free_indices
-from symgen.algebra.matrices import is_matrix
+from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import holds
+from symgen.derive.bayes.display import in_sums
 from symgen.derive.bayes.results import PosteriorResults, in_order
 from symgen.record.steps import Step, line, say
 from symgen.record.written import InOrder, Ratio
@@ -27,20 +28,29 @@ def square_identities(results: PosteriorResults, section: str) -> list[Step]:
         line(InOrder(a * _square(t, u), b * _square(t, v)), "=", merged),
     )
     if not holds(results.inference.joint.log_prior, [centre]):
-        return [Step(section, "one square", ("Completing the square splits the data's squares:",), lines[:1])]
+        return [Step(section, "one square", ("To complete the square, we will split the data's squares:",), lines[:1])]
     words = (
-        "What completing the square leaves over comes from two identities. The first splits the data's squares, and "
-        "the second merges the sample's square with the prior's"
+        "Two identities will complete the square, and show what that leaves over. The first splits the data's squares, "
+        "and the second merges the sample's square with the prior's"
     )
     closing = ". For vectors, each square is a quadratic form:" if is_matrix(x) else ":"
-    meaning = say(
-        "There {} is the sample's mean and {} the prior's centre, and {} and {} are the weights of their squares.",
-        u,
-        v,
-        a,
-        b,
-    )
+    meaning = say("We take {} as the sample's mean, and {} as the prior's centre. ", u, v)
+    if (found := _weights(results)) is None:
+        meaning += say("{} and {} are the weights of their squares.", a, b)
+    else:
+        meaning += say("Their weights are {} and {}.", line(a, "=", found[0]), line(b, "=", found[1]))
     return [Step(section, "two squares", (words + closing,), lines), Step(section, "their letters", meaning)]
+
+
+def _weights(results: PosteriorResults) -> list[sp.Expr] | None:
+    """The precisions of the sample's square and of the prior's. For vectors, the multiples of one matrix."""
+    stage, joint = results.inference.stages[0], results.inference.joint
+    squares = [stage.like(own, stage.space) for own in (joint.n * joint.objective, joint.log_prior)]
+    precisions = [next(iter(own.constants.values())) for own in squares if own]
+    if is_matrix(stage.variable):
+        precisions, matrices = zip(*(own.as_independent(Mat, as_Add=False) for own in precisions), strict=True)
+        precisions = precisions if len(set(matrices)) == 1 else []
+    return [in_sums(results.write, own) for own in precisions] if len(precisions) == 2 else None
 
 
 def _square(first: sp.Expr, second: sp.Expr) -> sp.Expr:

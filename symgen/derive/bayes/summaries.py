@@ -59,10 +59,14 @@ def map_steps(results: PosteriorResults) -> list[Step]:
             split_terms(objective, variable)[1] if is_matrix(variable) else substituted(objective, {variable: value})
         )
     lines = closed_forms(results, inference.modes, [write.hat(parameter) for parameter in inference.modes])
-    margins = (margin for mode in inference.modes.values() for margin in mode.margins)
+    margins = [margin for mode in inference.modes.values() for margin in mode.margins]
     words = "This needs {}. Otherwise the density has no peak inside the parameter space."
     needs = condition_steps(results, MAP, words, margins)
-    if any(">=" in own.relations for step in needs for own in step.conditions):
+    # A count plus a fraction is never zero.
+    can_vanish = any(
+        inference.spelt_out(margin.value).as_coeff_Add()[0].is_Integer for margin in margins if not margin.strict
+    )
+    if can_vanish and any(">=" in own.relations for step in needs for own in step.conditions):
         at_an_end = (
             "Where a condition allows equality and meets it, the peak is at an end of the range. The derivative need "
             "not be zero there, but the formula still gives the peak."

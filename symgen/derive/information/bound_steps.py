@@ -1,16 +1,17 @@
 """The Cramer-Rao bound on a sheet, and the distribution of the estimates in large samples."""
 
 import sympy as sp
+from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Delta, free_indices
 from symgen.algebra.matrices import Mat, product
 from symgen.algebra.nodes import holds, size
-from symgen.derive.information.forms import Forms
+from symgen.derive.information.forms import Forms, outside
 from symgen.derive.information.steps import score_name
 from symgen.model.model import Variable
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
-from symgen.record.written import AsMatrix, Call, Covariance, Expected, Factors, Partial, Variance
+from symgen.record.written import AsMatrix, Bracketed, Call, Covariance, Expected, Factors, InOrder, Partial, Variance
 from symgen.solve.information.bound import delta_method
 
 BOUND = "The Cramér–Rao bound"
@@ -66,12 +67,8 @@ def bound_steps(forms: Forms) -> list[Step]:
         sense = "One matrix exceeds another if the difference is positive semidefinite. " if has_blocks else ""
         lead: Prose = ("So" if has_blocks and len(forms.params) == 1 else "On the diagonal,",)
         if any(variable.space.definite for variable in forms.params):
-            lead = say(
-                "A Kronecker product is inverted factor by factor. To pick out the entry (j, k) of a symmetric matrix, "
-                "let {} have a half at (j, k) and a half at (k, j), or a one if j = k. The quadratic form is then the "
-                "average of the inverse's entries that pair (j, k) with itself and with (k, j). So",
-                sp.MatrixSymbol(forms.write.names.kept("combination", "u", "c", "v"), _inverse(forms).rows, 1),
-            )
+            steps += _of_symmetric(forms)
+            lead = ("So",)
         steps.append(result_step(BOUND, "bound", say("{}{}", sense, lead), lines))
     grad = sp.MatrixSymbol(forms.write.names.kept("gradient", "G", "H"), _inverse(forms).rows, 1)
     of_function = say(
@@ -86,6 +83,26 @@ def bound_steps(forms: Forms) -> list[Step]:
     return steps
 
 
+def _of_symmetric(forms: Forms) -> list[Step]:
+    """The bound for one entry of each symmetric matrix."""
+    u, steps = sp.MatrixSymbol(forms.write.names.kept("combination", "u", "c", "v"), _inverse(forms).rows, 1), []
+    for variable in (v for v in forms.params if v.space.definite and v in forms.bound.factors):
+        factors = [outside(forms.mean(own)) for own in forms.bound.factors[variable][:2]]
+        (left_scale, left), (right_scale, right) = factors
+        scale, (j, k) = left_scale * right_scale / forms.write.n, forms.places(variable)
+        words = say(
+            "A Kronecker product is inverted factor by factor, so the inverse has the block {} for {}. To pick out "
+            "the entry {}, let {} have a half there and a half at {}, or a one if {}. Its quadratic form then has four "
+            "terms, equal in pairs:",
+            Factors(scale, sp.KroneckerProduct(left, right)), forms.write.plain(variable.symbol), sp.Tuple(j + 1, k + 1), u,
+            sp.Tuple(k + 1, j + 1), line(j + 1, "=", k + 1),
+        )  # fmt: skip
+        pairs = (MatrixElement(left, j, a) * MatrixElement(right, k, b) for a, b in ((j, k), (k, j)))
+        total = Factors(scale, sp.Rational(1, 4), Bracketed(InOrder(*(2 * own for own in pairs))))
+        steps.append(Step(BOUND, "one entry", words, (line(_form(u.T, _inverse(forms), u), "=", total),)))
+    return steps
+
+
 def _matrix_inequality(forms: Forms, estimator: sp.Symbol) -> list[Step]:
     write, length = forms.write, _inverse(forms).rows
     is_held = write.model.constraints or any(variable.space.definite for variable in forms.params)
@@ -94,7 +111,7 @@ def _matrix_inequality(forms: Forms, estimator: sp.Symbol) -> list[Step]:
     t, information = sp.MatrixSymbol(estimator.name, length, 1), AsMatrix(forms.sample_name, length, length)
     along, score, spread = _form(u.T, t), _form(h.T, total), _form(h.T, information, h)
     opening = say(
-        "Let the vector {} have an unbiased estimator for each entry of the parameters, and let {} be the sum of the "
+        "Suppose that a vector {} has an unbiased estimator for each entry of the parameters. Let {} be the sum of the "
         "scores. Move the parameters along {} {}. The sample's density then changes at the rate of that density times "
         "{}, which has mean zero. So for any vector {}, differentiating the mean of {} under the {} sign gives {}. By "
         "the Cauchy–Schwarz inequality,",
@@ -140,9 +157,11 @@ def _best_change(forms: Forms, u: sp.MatrixSymbol, h: sp.MatrixSymbol) -> tuple[
     normal = sp.MatrixSymbol(write.names.kept("normal", "a", "c", "v"), u.rows, 1)
     taken = sp.MatMul(-1 / _form(normal.T, inverse, normal), inverse, normal, normal.T, inverse)
     reason = say(
-        "A change is allowed if {}, where {} is the gradient of the constraint. Let {} be the plain inverse of the "
-        "information. From here on, the inverse means this matrix, which takes {} to zero:",
-        line(_form(normal.T, h), "=", 0), normal, inverse, normal,
+        "A change is allowed if {}, where {} is the gradient of the constraint. With {} for the plain inverse of the "
+        "information, we would like {}, which may not be allowed. So subtract the multiple of {} that makes it so. "
+        "From here on, the inverse means the matrix that takes {} to that change:",
+        line(_form(normal.T, h), "=", 0), normal, inverse, line(h, "=", sp.MatMul(inverse, u)),
+        sp.MatMul(inverse, normal), u,
     )  # fmt: skip
     steps = [Step(BOUND, "constrained inverse", reason, (line(_inverse(forms), "=", sp.MatAdd(inverse, taken)),))]
     (variable, *others), block = forms.params, next(iter(forms.information.means.values()))
@@ -151,15 +170,14 @@ def _best_change(forms: Forms, u: sp.MatrixSymbol, h: sp.MatrixSymbol) -> tuple[
     if not others and is_diagonal and not write.model.given and free_indices(diagonal) == free_indices(variable.symbol):
         entries = forms.mean(1 / (forms.n * diagonal)), write.plain(derivative(constraints[0].excess, variable.symbol))
         words = say(
-            "Here {} is diagonal, with the entries {}, and {} has the entries {}.",
-            inverse,
-            entries[0],
-            normal,
-            entries[1],
-        )
+            "Here {} is diagonal, with the entries {}, and {} has the entries {}. So {} has the entries {}{}.",
+            inverse, entries[0], normal, entries[1], sp.MatMul(inverse, normal), entries[0] * entries[1],
+            say(", which add up to {}", line(_form(normal.T, inverse, normal), "=", 1 / write.n))
+            if variable.space.simplex and entries[0] * write.n == write.plain(variable.symbol) else (),
+        )  # fmt: skip
         steps.append(Step(BOUND, "parts", words))
     return steps, say(
-        "So {} is allowed. The information times it is {} less a multiple of {}, so the last factor equals {}. "
+        "Take that change, {}. The information times it is {} less a multiple of {}, so the last factor equals {}. "
         "That leaves",
         choice,
         u,

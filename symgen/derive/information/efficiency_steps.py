@@ -1,16 +1,21 @@
 """An estimate's bias and variance, set against the bound."""
 
+from itertools import combinations_with_replacement
+
 import sympy as sp
 
+from symgen.algebra.calculus import derivative
 from symgen.algebra.matrices import Mat, is_matrix, product
 from symgen.algebra.nodes import holds, size
 from symgen.algebra.simplifying import simplified
 from symgen.derive.information.forms import Forms
-from symgen.record.steps import Detail, Line, Prose, Step, line, say, working_step
+from symgen.record.steps import Detail, Line, Prose, Step, line, listing, say, working_step
 from symgen.record.writer import matrix_product
 from symgen.record.written import (
+    Bracketed,
     Call,
     Expected,
+    Factors,
     InOrder,
     Named,
     Variance,
@@ -56,19 +61,17 @@ def efficiency_steps(forms: Forms, moments: SamplingMoments, hat: sp.Expr) -> li
         words = say(
             "So {} is unbiased, and attains the bound{} at every {}: it is efficient.", hat, which, forms.write.n
         )
-        return [said(words + mse)]
+        return [*(_bound_of_function(forms, moments.target, bound) if is_new else ()), said(words + mse)]
     if moments.mean == moments.target:
         return [said(say("So {} is unbiased.{} {}", hat, mse, _against(forms, variance, bound)))]
     bias = simplified(moments.mean - moments.target, signs)
     if size(bias) >= 20 or bias.has(sp.gamma):
         words = say("The mean of {} is not {}, so it is biased.", hat, target := forms.mean(moments.target))
         ratio = None if is_matrix(bias) else forms.mean(simplified(moments.mean / moments.target, signs))
-        if (
-            ratio is not None
-            and ratio.free_symbols == {n := forms.write.n}
-            and (factor := ratio.subs(n, 10).evalf()).is_Float
-        ):
-            words += say(" At {}, for example, that mean is {}.", line(n, "=", 10), sp.Float(factor, 4) * target)
+        sizes = {forms.write.n: 10} | {forms.write.plain(v.symbol): 2 for v in forms.write.model.sizes}
+        if ratio is not None and (factor := ratio.subs(sizes).evalf()).is_Float:
+            at = listing([line(name, "=", value) for name, value in sizes.items() if ratio.has(name)])
+            words += say(" At {}, for example, that mean is {}.", at, sp.Float(factor, 4) * target)
         return [said(words)]
     name = applied("Bias", hat)
     lines = [line(name, "=", forms.mean(bias))]
@@ -96,6 +99,25 @@ def efficiency_steps(forms: Forms, moments: SamplingMoments, hat: sp.Expr) -> li
         ),
     ]
     return steps + ([said(against)] if (against := _against(forms, spread, bound)) else [])
+
+
+def _bound_of_function(forms: Forms, target: sp.Expr, bound: sp.Expr) -> list[Step]:
+    """From the function's derivatives and the entries of the inverse."""
+    inside = [variable for variable in forms.params if holds(target, [variable.symbol])]
+    if any(variable.shape for variable in inside) or size(target) > 20:
+        return []
+    slopes, terms = {variable: forms.mean(derivative(target, variable.symbol)) for variable in inside}, []
+    for a, b in combinations_with_replacement(inside, 2):
+        weight = Bracketed(slopes[a]) ** 2 if a == b else Factors(2, Bracketed(slopes[a]), Bracketed(slopes[b]))
+        if entry := forms.bound.entries.get((a, b), sp.S.Zero):
+            terms.append(Factors(weight, forms.mean(entry / forms.n)))
+    words = say(
+        "The function {} has the derivative{} {}. With the inverse of the information, its bound is",
+        forms.mean(target),
+        "s" if inside[1:] else "",
+        listing([say("{} in {}", slope, forms.label(variable)) for variable, slope in slopes.items()]),
+    )
+    return [working_step(MOMENTS, "bound of a function", words, [line(InOrder(*terms), "=", forms.mean(bound))])]
 
 
 def applied(name: str, estimate: sp.Expr) -> sp.Expr:

@@ -22,6 +22,7 @@ from symgen.record.written import (
     Bracketed,
     Covariance,
     Expected,
+    Factors,
     InOrder,
     Named,
     Variance,
@@ -372,9 +373,12 @@ class MomentSteps:
             r, k = (sp.Symbol(self._write.names.kept(("gamma integral", own), *own)) for own in ("rqm", "klj"))
             rule = line(Expected(v**r), "=", 2**r * sp.gamma(k / 2 + r) / sp.gamma(k / 2))
             known = say(
-                "the gamma integral gives {} for {} degrees of freedom. Here {}",
-                rule,
+                "with {} degrees of freedom the density of {} is proportional to {}. The gamma integral then gives {}. "
+                "Here {}",
                 k,
+                v,
+                Factors(v ** (k / 2 - 1), sp.exp(-v / 2)),
+                rule,
                 listing([*shown][: len(self._results(moments))]),
             )
         lines = self._results(moments, [offset + factor * first], [times(factor**2, spread)])

@@ -111,9 +111,9 @@ class Forms:
                 blocks.append(written(left))
             else:
                 pair = sp.KroneckerProduct(
-                    *(_outside(written(sp.Mul(*factors)))[1] for factors in (lefts, rights)), check=False
+                    *(outside(written(sp.Mul(*factors)))[1] for factors in (lefts, rights)), check=False
                 )
-                scales = (_outside(written(sp.Mul(*factors)))[0] for factors in (lefts, rights))
+                scales = (outside(written(sp.Mul(*factors)))[0] for factors in (lefts, rights))
                 blocks.append(matrix_product(written(a * b), *scales, pair))
         return None if not terms else blocks[0] if len(blocks) == 1 else sp.MatAdd(*blocks)
 
@@ -150,17 +150,17 @@ class Forms:
     def entry(self, variable: Variable, hats: Hats = ()) -> sp.Expr:
         """A typical number of the parameter."""
         whole = self.write.mean(variable.symbol, hats)
-        return MatrixElement(whole, *self._places(variable)) if isinstance(variable.symbol, Mat) else whole
+        return MatrixElement(whole, *self.places(variable)) if isinstance(variable.symbol, Mat) else whole
 
     def entry_bound(self, variable: Variable, hats: Hats = (), factor: sp.Expr = sp.S.One) -> sp.Expr | None:
         """The bound for that number from n observations, times the factor."""
         if variable not in self.bound.factors:
             variance = self.bound.variance(variable)
             return None if variance is None else self.mean(factor * variance / self.n, hats)
-        (j, k), (left, right, _) = self._places(variable), self.bound.factors[variable]
+        (j, k), (left, right, _) = self.places(variable), self.bound.factors[variable]
 
         def element(matrix: sp.Expr, row: sp.Expr, column: sp.Expr) -> sp.Expr:
-            scale, whole = _outside(self.mean(matrix, hats))
+            scale, whole = outside(self.mean(matrix, hats))
             return (
                 scale if isinstance(whole, sp.Identity) and row == column else scale * MatrixElement(whole, row, column)
             )
@@ -196,7 +196,7 @@ class Forms:
                 return sp.Mul(-node / base**power, (-base) ** power)
         return node
 
-    def _places(self, variable: Variable) -> tuple[sp.Expr, sp.Expr]:
+    def places(self, variable: Variable) -> tuple[sp.Expr, sp.Expr]:
         """SymPy counts from 0."""
         j, *k = (self.write.plain(index) - 1 for index in generic_indices(variable.shape))
         return j, k[0] if k else sp.S.Zero
@@ -208,7 +208,7 @@ class Forms:
             return AsMatrix(written(grad), sp.S.One, sp.S.One)
         if is_column(grad):
             return written(grad)
-        scale, whole = _outside(written(transpose(grad)))
+        scale, whole = outside(written(transpose(grad)))
         return matrix_product(scale, Vec(whole))
 
 
@@ -222,7 +222,7 @@ def _length(variable: Variable, forms: Forms) -> sp.Expr:
     return sp.Mul(*map(forms.write.plain, variable.shape)) if isinstance(variable.symbol, Mat) else sp.S.One
 
 
-def _outside(written: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+def outside(written: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
     """A matrix's scalar factor, and the rest."""
     scale, matrices = written.as_coeff_matrices() if isinstance(written, sp.MatMul) else (sp.S.One, [written])
     return scale, matrix_product(*matrices)

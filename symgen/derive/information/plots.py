@@ -33,9 +33,9 @@ _MEANINGS = {
     "below its maximum. That is half the {level:g}% point of the chi-square with one degree of freedom, which by "
     "Wilks' theorem is the large-sample distribution of twice that fall.",
     "Wald": "Wald's interval treats the estimate as normal, with its large-sample standard error.",
-    "Exact": "The exact interval takes a statistic with a known distribution, and keeps the values for which its "
-    "chances of being at most and at least as observed both exceed {tail:g}%. The true value fails each of those "
-    "tests at most that often, so the coverage is at least {level:g}%.",
+    "Exact": "The exact interval takes a statistic with a known distribution, such as a pivot or a total. At one end, "
+    "the chance of its being at most as observed is {tail:g}%, and at the other end, that of its being at least so. "
+    "The true value falls beyond each end at most that often, so the coverage is at least {level:g}%.",
 }
 _AT_AN_EDGE = {
     "Likelihood": "The likelihood interval keeps the values whose log-likelihood is within a cut-off of its maximum. "

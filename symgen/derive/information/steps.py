@@ -13,13 +13,14 @@ from symgen.derive.information.forms import Forms
 from symgen.derive.likelihood.statement import density_call, equality
 from symgen.model.model import Variable
 from symgen.record.steps import Detail, Line, Step, line, listing, result_step, say
-from symgen.record.written import Bracketed, Call, Expected, InOrder, Partial
+from symgen.record.written import Bracketed, Call, Expected, Factors, InOrder, Partial, SumOver
 from symgen.solve.information.form import change_in, entry_of
 from symgen.solve.integrate.expectation.distribution import density_of
 
 SCORE = "The score"
 INFORMATION = "Fisher information"
 _MOST_CASES = 6
+_COORDINATES = ("xi", "phi", "rho"), ("zeta", "chi", "omega")
 
 
 def score_name(forms: Forms, variable: Variable, side: int = 0) -> sp.Expr:
@@ -100,23 +101,18 @@ def information_steps(forms: Forms) -> list[Step]:
     )
     words += ", given the covariates" if write.model.given else ""
     if information.by_curvature:
-        whole = "probabilities sum" if all(v.space.discrete for v in write.model.data) else "density integrates"
-        within = " along the changes that keep the constraint" if write.model.constraints else ""
-        words += (
-            f". The {whole} to one, and differentiating that shows that the score has mean zero{within}. "
-            "Differentiate that mean by the product rule, noting that the density's derivative is the density "
-            "times the score. This shows that the "
-            "information is also minus the expected "
-            + ("second derivative:" if alone else "matrix of second derivatives:")
+        steps.append(_identity(forms, words))
+        words = "So the information is also minus the expected " + (
+            "second derivative:" if alone else "matrix of second derivatives:"
         )
     else:
         words += ". Second derivatives would miss the kinks, so we take it as it stands:" if information.kinks else ":"
     lines = [shown for first, second in blocks for shown in _block_lines(forms, first, second, density)]
     only = len(blocks) == 1
     detail = Detail.BRIEF if only else Detail.NORMAL
-    if matrices := _layout(forms) + (_along_matrices(forms) if information.by_curvature else []):
+    if matrices := (_along_matrices(forms) if information.by_curvature else []) + _layout(forms):
         steps += [Step(INFORMATION, "definition", (words[:-1] + ".",)), *matrices]
-        words = "Each trace is the quadratic form of a Kronecker product. So the blocks are" if lines[1:] else "So"
+        words = "So the blocks are" if lines[1:] else "So"
     steps.append(
         Step(INFORMATION, "information", (words,), tuple(lines), boxed=only and information.regular, detail=detail)
     )
@@ -133,28 +129,57 @@ def information_steps(forms: Forms) -> list[Step]:
     return [*steps, result_step(INFORMATION, "result", reason, [result]), *_remarks(forms)]
 
 
+def _identity(forms: Forms, definition: str) -> Step:
+    """Why the second derivatives give the information too."""
+    write, model = forms.write, forms.write.model
+    whole = "probabilities sum" if all(v.space.discrete for v in model.data) else "density integrates"
+    first = second = write.plain(model.parameters[0])
+    scores, entries = [score_name(forms, forms.params[0])] * 2, ()
+    if not forms.is_one_number:
+        first, second = (sp.Symbol(write.names.kept(("coordinate", own), *own)) for own in _COORDINATES)
+        scores = [sp.IndexedBase(write.names.kept("score", "s", "U", "V"))[own] for own in (first, second)]
+        is_held = model.constraints or any(variable.space.definite for variable in forms.params)
+        kind = "coordinates in which the parameters can move freely" if is_held else "entries of the parameters"
+        entries = say(" Let {} and {} be any two {}.", first, second, kind)
+    words = say(
+        f"{definition}.{{}} The derivative of the density is the density times the score. The {whole} to one, so "
+        "differentiating shows that {}. Differentiate once more, by the product rule:",
+        entries,
+        line(Expected(scores[0]), "=", 0),
+    )
+    parts = InOrder(Expected(Partial(sp.log(write.f), first, second)), Expected(sp.Mul(*scores)))
+    return Step(INFORMATION, "identity", words, (line(0, "=", Partial(Expected(scores[0]), second), "=", parts),))
+
+
 def _layout(forms: Forms) -> list[Step]:
     if all(is_column(v.symbol) for v in forms.params if isinstance(v.symbol, Mat)):
         return []
     a, b, h = (sp.MatrixSymbol(forms.write.names.kept(("any matrix", own), *own), 2, 2) for own in ("AP", "FR", "MN"))
+    j, k, other_j, other_k = sp.symbols("j k l m")
+    entries = [sp.IndexedBase(own.name) for own in (a, b, h)]
+    paired = Factors(entries[0][j, other_j], entries[1][k, other_k])
     words = say(
-        "A matrix parameter is read line by line as one long vector. For any matrices, the Kronecker product {} "
-        "pairs the parameter's entries (j, k) and (l, m) with entry (j, l) of {} times entry (k, m) of {}. So the "
-        "quadratic form of that product in the entries of a matrix {} is {}.",
-        sp.KroneckerProduct(a, b), a, b, h, sp.Trace(sp.MatMul(h.T, a, h, b.T)),
+        "To write a block as a matrix, list the entries of a matrix parameter in one long vector. The Kronecker "
+        "product {} of two matrices has the number {} where it pairs the entries {} and {}. So its quadratic form in "
+        "the entries of a change {} is a trace:",
+        sp.KroneckerProduct(a, b), paired, sp.Tuple(j, k), sp.Tuple(other_j, other_k), h,
     )  # fmt: skip
+    inner = SumOver(Factors(entries[2][j, k], *paired.args, entries[2][other_j, other_k]), sp.Tuple(other_j, other_k))
+    total = SumOver(inner, sp.Tuple(j, k))
+    steps = [Step(INFORMATION, "layout", words, (line(total, "=", sp.Trace(sp.MatMul(h.T, a, h, b.T))),))]
     symmetric = (
-        " Only symmetric changes of a symmetric matrix count. So for its block we may use any matrix with the right "
-        "quadratic form in those changes, though it is not the expected outer product entry by entry."
-        if any(v.space.definite for v in forms.params)
-        else ""
+        "A symmetric matrix has only symmetric changes, so any matrix with the right quadratic form in those serves "
+        "as its block."
     )
-    return [Step(INFORMATION, "layout", say("{}{}", words, symmetric))]
+    return steps + (
+        [Step(INFORMATION, "symmetric", (symmetric,))] if any(v.space.definite for v in forms.params) else []
+    )
 
 
 def _along_matrices(forms: Forms) -> list[Step]:
     """The blocks that no matrix of second derivatives shows, as forms in the changes of the parameters."""
     write, lines, means, changes = forms.write, list[Line](), list[Line](), dict[Variable, sp.Expr]()
+    slopes: dict[Variable, Line] = {}
     for (first, second), block in forms.information.upper.items():
         pair = [variable.symbol for variable in (first, second)]
         if not all(isinstance(own, Mat) for own in pair) or all(map(is_column, pair)) or block.mean.open != 0:
@@ -166,7 +191,9 @@ def _along_matrices(forms: Forms) -> list[Step]:
         second_derivative, mean = (
             write.plain(normal(own.xreplace(moved))) for own in (-block.integrand, block.mean.closed)
         )
-        name = sp.IndexedBase(write.names.kept("along", "D", "Q", "G"))[forms.label(first), forms.label(second)]
+        along = sp.IndexedBase(write.names.kept("along", "D", "Q", "G"))
+        name, slope = along[forms.label(first), forms.label(second)], forms.information.scores[first]
+        slopes[first] = line(along[forms.label(first)], "=", write.plain(normal(slope.xreplace(moved))))
         lines.append(line(name, "=", second_derivative))
         means.append(line(-Expected(name), "=", mean))
     if not lines:
@@ -179,14 +206,19 @@ def _along_matrices(forms: Forms) -> list[Step]:
         sp.log(sp.Determinant(matrix)), sp.Trace(sp.MatMul(inverse, change)),
     )  # fmt: skip
     words = say(
-        "To find a block with a matrix, move {}.{} The second derivatives of {} along those changes are",
+        "To find a block with a matrix, move {}.{} The derivatives of {} along those changes are",
         listing([say("{} by {}", write.plain(v.symbol), write.plain(own)) for v, own in changes.items()]),
         rules or (),
         sp.log(write.f),
     )
-    reason = "The mean of a quadratic form in a residual is the trace of its matrix times the residual's covariance. So"
+    again = "Differentiate these in the same way, with the product rule where the matrix appears twice:"
+    reason = (
+        "A residual has mean zero. The mean of a quadratic form in it is the trace of the form's matrix times the "
+        "residual's covariance. So the information along those changes is"
+    )
     return [
-        Step(INFORMATION, "along changes", words, tuple(lines)),
+        Step(INFORMATION, "along changes", words, tuple(slopes.values())),
+        Step(INFORMATION, "along changes again", (again,), tuple(lines)),
         Step(INFORMATION, "their means", (reason,), tuple(means)),
     ]
 

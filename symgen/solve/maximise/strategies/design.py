@@ -39,8 +39,11 @@ class Design:
 
     def partial(self, order: int) -> sp.Expr:
         """Of a row's log-density, in the predictor."""
-        write = self._problem.write
-        return Partial(sp.log(sp.IndexedBase(write.f.name)[write.i]), *[self.eta] * order)
+        return Partial(sp.log(self._density), *[self.eta] * order)
+
+    @property
+    def _density(self) -> sp.Expr:
+        return sp.IndexedBase(self._problem.write.f.name)[self._problem.write.i]
 
     def curvature(self, sign: int = 1) -> sp.Expr:
         """Through Phi the factored form is the longer to read, whatever its size."""
@@ -72,8 +75,9 @@ class Design:
             line(sp.IndexedBase(d.name)[write.i, write.i], "=", -self.partial(2), "=", self.curvature(-1)),
         )
         words = say(
-            "For the matrix form, write {}. Here {}, and the column {} and the diagonal matrix {} have the entries",
-            self.predictor, self._rows(), r, d,
+            "For the matrix form, write {}, and {} for that observation's density. Here {}, and the column {} and the "
+            "diagonal matrix {} have the entries",
+            self.predictor, self._density, self._rows(), r, d,
         )  # fmt: skip
         residual: sp.Expr = r
         if (mean := self._mean(grad)) is not None:
@@ -133,8 +137,9 @@ class Design:
             equal(sp.IndexedBase(d.name)[write.i, write.i], -self.partial(2), self.curvature(-1), *weights),
         )
         words = say(
-            "For the matrix form, write {}, and {} for the mean of {}. Here {}, and {} is diagonal:",
-            self.predictor, own, write.row(y.symbol), self._rows(), d,
+            "For the matrix form, write {}, {} for the mean of {}, and {} for its density. Here {}, and {} is "
+            "diagonal:",
+            self.predictor, own, write.row(y.symbol), self._density, self._rows(), d,
         )  # fmt: skip
         columns = [sp.MatrixSymbol(name, write.n, 1) for name in (y.name, letter)]
         return words, lines, sp.MatAdd(columns[0], -columns[1])
