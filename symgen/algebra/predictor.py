@@ -97,8 +97,14 @@ def concavity(log_density: sp.Expr, signs: Signs) -> str | None:
 
 
 def _is_log_tail(term: sp.Expr, signs: Signs) -> bool:
-    """A multiple of log Phi of something linear."""
+    """A multiple of the logarithm of a tail of some log-concave function, such as Phi."""
     logs, rest = sp.sift(sp.Mul.make_args(term), lambda factor: factor.has(ETA), binary=True)
     if len(logs) != 1 or not isinstance(logs[0], sp.log) or signs.of(sp.Mul(*rest)) != 1:
         return False
-    return isinstance(logs[0].args[0], Phi) and not derivative(logs[0].args[0].args[0], ETA).has(ETA)
+    if isinstance(tail := logs[0].args[0], Phi):
+        return not derivative(tail.args[0], ETA).has(ETA)
+    if tail.free_symbols != {ETA} or not tail.is_Add or not (side := signs.of(slope := derivative(tail, ETA))):
+        return False
+    if tail.xreplace({ETA: -side * sp.oo}) != 0 or signs.of(derivative(slope / tail, ETA)) == -1:
+        return False
+    return signs.of(derivative(multiplied_out(tidy(derivative(slope, ETA) / slope, signs)), ETA)) in (-1, 0)

@@ -26,7 +26,7 @@ from symgen.codegen.printer import Names, Printer
 from symgen.codegen.ranges import range_source, widest, with_rounding_slack
 from symgen.codegen.saddle import write_log_density
 from symgen.codegen.stable import stable
-from symgen.codegen.standard import standardised
+from symgen.codegen.standard import location_of, standardised
 from symgen.model.censoring import PartlyObserved
 from symgen.model.family import Family
 from symgen.model.model import Constraint, FamilyModel, Variable
@@ -204,12 +204,20 @@ class _KernelWriter:
     def standard_form(self) -> list[Function]:
         model, body = self._model, self._body()
         if (found := standardised(model)) is None:
-            return self._completed_square()
+            return self._location() or self._completed_square()
         found.write(body, model.data[0].symbol)
         purpose = "The data as a monotone function of a standard variable, and the inverse."
         return [
             Function("standard_form", self._arguments(model.given, model.params, self._constants), purpose, body.lines)
         ]
+
+    def _location(self) -> list[Function]:
+        model, body = self._model, self._body()
+        if (location := location_of(model)) is None:
+            return []
+        body.say("return ", body.source(location))
+        purpose = "How far the covariates shift the data."
+        return [Function("location", self._arguments(model.given, model.params, self._constants), purpose, body.lines)]
 
     def _completed_square(self) -> list[Function]:
         model, body, x = self._model, self._body(), self._model.data[0]

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from symgen.algebra.indexed import Binder, Switch, looked_up
+from symgen.algebra.indexed import Binder, Switch, free_indices, looked_up
 from symgen.algebra.integrals.cumulative import standard_variable
 from symgen.algebra.matrices import Det, Tr
 from symgen.algebra.nodes import Observed, Part, holds, outermost, size
 from symgen.algebra.roots import invert
 from symgen.algebra.signs import MAX_SIZE
+from symgen.algebra.spaces import Real
 from symgen.codegen.body import Body, tuple_of
 from symgen.model.model import FamilyModel
 
@@ -58,3 +59,17 @@ def standardised(model: FamilyModel) -> Standardised | None:
         {m: p for p, m in masks.items()}
     )
     return Standardised(found.method, tuple(shapes), found.rising, forward, backward)
+
+
+def location_of(model: FamilyModel) -> sp.Expr | None:
+    """What one observed number is measured from, if the covariates enter the density in no other way."""
+    (variable, *others), covariates = model.data, [own.symbol for own in model.given]
+    if others or variable.shape or variable.space != Real or model.data_constraints or not model.family.normalised:
+        return None
+    data, log_density = variable.symbol, looked_up(model.log_density)
+    for total in sorted(log_density.atoms(sp.Add), key=sp.default_sort_key):
+        for location in (data - sign * total for sign in (1, -1) if sign * data in total.args):
+            is_shift = holds(location, covariates) and not holds(location, [data]) and not free_indices(location)
+            if is_shift and not holds(log_density.xreplace({data: data + location}), covariates):
+                return location
+    return None

@@ -80,6 +80,8 @@ class Kernels:
     """As `gradient`, but over all the parameters' entries in turn, and with the Hessian."""
     standard_form: Callable[..., Any] | None = None
     """From the covariates, the parameters and the constants."""
+    location: Callable[..., Any] | None = None
+    """From the same, where there is no such form, and the covariates only shift the data: by how much."""
     completed_square: Callable[..., tuple[Any, Any]] | None = None
     """The centre and covariance, where the log-density is quadratic in one vector and there is no covariate."""
     observation: Any = None

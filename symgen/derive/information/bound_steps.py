@@ -94,7 +94,8 @@ def _of_symmetric(forms: Forms) -> list[Step]:
             "A Kronecker product is inverted factor by factor, so the inverse has the block {} for {}. To pick out "
             "the entry {}, let {} have a half there and a half at {}, or a one if {}. Its quadratic form then has four "
             "terms, equal in pairs:",
-            Factors(scale, sp.KroneckerProduct(left, right)), forms.write.plain(variable.symbol), sp.Tuple(j + 1, k + 1), u,
+            Factors(scale, sp.KroneckerProduct(left, right)), forms.write.plain(variable.symbol),
+            sp.Tuple(j + 1, k + 1), u,
             sp.Tuple(k + 1, j + 1), line(j + 1, "=", k + 1),
         )  # fmt: skip
         pairs = (MatrixElement(left, j, a) * MatrixElement(right, k, b) for a, b in ((j, k), (k, j)))

@@ -184,7 +184,7 @@ class NestedFits:
     def _is_against(self) -> bool:
         return not self._tests.side or self._tests.side * self._errors(self.fit.params)[0][0] > 0
 
-    @property
+    @cached_property
     def wald(self) -> float:
         errors, slopes, _ = self._errors(self.fit.params)
         variance = slopes @ self._bound(self.fit.params) @ slopes.T
@@ -193,7 +193,7 @@ class NestedFits:
             (errors / scales) @ linalg.pinvh(variance / scales / scales[:, None], rtol=1e-11) @ (errors / scales)
         )
 
-    @property
+    @cached_property
     def score(self) -> float:
         """The scores of the free parameters are zero at their estimates."""
         bound, (_, slopes, tested) = self._bound(self.point), self._errors(self.point)

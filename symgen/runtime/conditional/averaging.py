@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symgen.runtime.distributions.scalar import ContinuousDistribution, DiscreteDistribution, LogDensities
+from symgen.runtime.distributions.lattice import DiscreteDistribution
+from symgen.runtime.distributions.scalar import ContinuousDistribution, LogDensities
 from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.numerics.tolerances import INTEGRAL_CONVERGED, MASS_ERROR
 from symgen.runtime.numerics.transform import GAUSS_NODES, GAUSS_WEIGHTS

@@ -67,6 +67,13 @@ def integrated_moments(member: FrozenDistribution, means: np.ndarray | None = No
     found, sizes, in_tails = sums = np.zeros((3, member.rows))
     if member.supports()[0].circular:
         return found + np.nan
+    if member.shifted:
+        first, shifts = member.shifted
+        return (
+            integrated_moments(first) + shifts
+            if means is None
+            else found + integrated_moments(first, integrated_moments(first))
+        )
     closed = member.closed if member.rows <= _MOST_ROWS_AT_ONCE else None
     if closed and (known := closed.moment(centres, order)) is not None:
         return known

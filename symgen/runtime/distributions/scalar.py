@@ -4,26 +4,25 @@ A distribution holds several densities at once, one for each row of covariates: 
 """
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from symgen.runtime.numerics.interpolation import Interpolant
-from symgen.runtime.numerics.quick import all_hold, extremes, greatest, lies_between
+from symgen.runtime.numerics.quick import all_hold, lies_between
 from symgen.runtime.numerics.rounding import EPSILON
-from symgen.runtime.numerics.tolerances import FAR_TAIL, NO_MASS, ON_LATTICE, TINY, UNDERFLOW
+from symgen.runtime.numerics.tolerances import NO_MASS, TINY, UNDERFLOW
 from symgen.runtime.numerics.transform import GAUSS_NODES, GAUSS_WEIGHTS, Transform
-from symgen.runtime.ranges import Range
 
 LogDensities = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""From `which` and the points, of one shape."""
+"""From `which` and the points, of one shape. Broadcast views let it share the work along each axis."""
 
 _HALF_EDGES = np.array([0.5, 1, 1.5, 2, 3, 4, 6, 9, 14, 22, 40, 80, 160, 320, 640])
 _CLOSE_HALF_EDGES = np.union1d(_HALF_EDGES, np.arange(1, 14 * 64) / 64)
+_EIGHTHS = np.arange(9) / 8
 _MOST_CUTS, _GUIDE_CELLS = 440, 1024
-_WIDEST_WINDOW, _FIRST_WINDOW = 2**15, 64
 LOGIT_REACH = 37.0
 """Of the levels that a table covers."""
 
@@ -53,15 +52,21 @@ def _arcsinh(z: np.ndarray) -> np.ndarray:
     return np.copysign(np.log(abs(z) + np.sqrt(z * z + 1)), z)
 
 
-def _highest_point(log_pdf: Callable[[np.ndarray], np.ndarray], grid: np.ndarray) -> np.ndarray:
+def highest_point(log_pdf: Callable[[np.ndarray], np.ndarray], grid: np.ndarray) -> np.ndarray:
     """Of each row of a grid, by closing in on the best point."""
+    before: Any = 0.0
     for _ in range(40):
         log_pdfs = log_pdf(grid)
         beside = np.clip(log_pdfs.argmax(axis=1)[:, None] + [-1, 0, 1], 0, grid.shape[1] - 1)
         (left, best, right), tops = (np.take_along_axis(part, beside, 1).T for part in (grid, log_pdfs))
-        if (np.ptp(tops, axis=0) < 1e-12).all():
+        # Beside a smooth peak the fall shrinks as the square of the spacing. Only a kink must be found exactly.
+        fall = np.ptp(tops, axis=0)
+        if ((fall < 1e-12) | (fall < 1e-3) & (40 * fall < before) & (before < 1)).all():
             break
-        grid = np.hstack([np.linspace(left, best, 8, endpoint=False).T, np.linspace(best, right, 9).T])
+        before, centre = fall, best[:, None]
+        grid = np.hstack(
+            [left[:, None] + (best - left)[:, None] * _EIGHTHS[:-1], centre + (right - best)[:, None] * _EIGHTHS]
+        )
     return best
 
 
@@ -78,7 +83,7 @@ class ContinuousDistribution:
             self._shared = self._transform(0)
         which, self._top = np.arange(len(low))[:, None], np.zeros(len(low))
         grid = np.sinh(np.linspace(-1, 1, 141) * (7.2 if self._has_low or self._has_high else 350))
-        self._mode = _highest_point(lambda u: self._log_pdf(which, u), grid + 0 * which)
+        self._mode = highest_point(lambda u: self._log_pdf(which, u), grid + 0 * which)
         mode, ladder = self._mode[:, None], 8.0 ** np.arange(-170, 171)
         self._top = self._log_pdf(which, mode)[:, 0]
         if self._has_low or self._has_high:
@@ -128,7 +133,7 @@ class ContinuousDistribution:
         """Newton's method inside one panel. Mass is counted from the nearer tail, which keeps its digits."""
         upper, total = levels > 0.5, self._below[which, -1]
         below, above = levels * total, rests * total
-        passed = np.where(upper, _count_below(-self._above, which, -above), _count_below(self._below, which, below))
+        passed = np.where(upper, count_below(-self._above, which, -above), count_below(self._below, which, below))
         panel = np.clip(passed - 1, 0, len(self._edges) - 2)
         start, end = self._edges[panel], self._edges[panel + 1]
         wanted = np.where(upper, self._above[which, panel] - above, below - self._below[which, panel])
@@ -240,129 +245,7 @@ class ContinuousDistribution:
         return edges, masses
 
 
-class DiscreteDistribution:
-    """A table round the likeliest point. Any mass beyond it varies so slowly that its sum is an integral."""
-
-    def __init__(
-        self, log_density: LogDensities, low: np.ndarray, high: np.ndarray, step: float, widely: bool = False
-    ) -> None:
-        self.log_density, self.low, self.high, self._step = log_density, low, high, step
-        self._tails: dict[tuple[int, int], ContinuousDistribution] = {}
-        if widely or not self._tabulate_from_low():
-            self._tabulate_round_mode(widely)
-
-    def _tabulate_from_low(self) -> bool:
-        """Whether the first few points hold all the mass, as they do for most counts."""
-        low, high, step = self.low[:, None], self.high[:, None], self._step
-        least, most = extremes(self.high - self.low)
-        if not extremes(low)[0] > -np.inf or least < most and least < (_FIRST_WINDOW - 1) * step:
-            return False
-        for window in (_FIRST_WINDOW, 16 * _FIRST_WINDOW)[: 2 if len(low) == 1 else 1]:
-            is_whole = least < (window - 0.5) * step
-            points = low + step * np.arange(round(least / step) + 1 if is_whole else window)
-            points = np.minimum(points, high) if is_whole else points
-            which = np.arange(len(low)).repeat(points.shape[1]).reshape(points.shape)
-            masses = np.exp(self.log_density(which, points))
-            below = np.zeros((len(low), points.shape[1] + 1))
-            total = np.add.accumulate(masses, 1, out=below[:, 1:])[:, -1:]
-            if lies_between(total, 1 - 1e-13, 1 + 1e-13) and (is_whole or greatest(masses[:, -1]) < FAR_TAIL / 2):
-                self._points, self._masses, self._below = points, masses / total, below / total
-                self.log_total = np.log(total[:, 0])
-                return True
-        return False
-
-    def _tabulate_round_mode(self, widely: bool) -> None:
-        log_density, step = self.log_density, self._step
-        which, low, high = np.arange(len(self.low))[:, None], self.low[:, None], self.high[:, None]
-        origin = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, 0))
-
-        def log_pdf(steps: np.ndarray) -> np.ndarray:
-            points = origin + step * np.rint(steps)
-            log_pdfs = log_density(which + np.zeros(points.shape, int), np.minimum(np.maximum(points, low), high))
-            return np.where((points >= low) & (points <= high) & (log_pdfs < np.inf), log_pdfs, -np.inf)
-
-        if (high - low).max() <= max(_FIRST_WINDOW, _WIDEST_WINDOW // 2 // len(low)) * step:
-            steps = np.arange((high - low).max() / step + 1) + 0 * which
-            log_pdfs = log_pdf(steps)
-        elif widely:
-            log_pdfs = log_pdf(steps := np.arange(-_WIDEST_WINDOW, _WIDEST_WINDOW + 1) + 0 * which)
-        else:
-            mode = np.rint(_highest_point(log_pdf, np.sinh(np.linspace(-30, 30, 121)) + 0 * which))[:, None]
-            for reach in (2**6, 2**9, 2**12, _WIDEST_WINDOW):
-                log_pdfs = log_pdf(steps := mode + np.arange(-reach, reach + 1))
-                if (log_pdfs[:, [0, -1]].max(axis=1) < log_pdfs.max(axis=1) - 70).all():
-                    break
-        self._points, top = origin + step * steps, log_pdfs.max(axis=1)
-        masses = np.exp(log_pdfs - top[:, None])
-        beyond = np.zeros((len(low), 2))
-        is_long = masses.shape[1] > _WIDEST_WINDOW
-        long = is_long and widely | (masses[:, [0, -1]] > FAR_TAIL * masses.sum(axis=1, keepdims=True))
-        for row, side in np.argwhere(long).tolist() if is_long else ():
-            ends = (self._points[row, -1:], high[row]) if side else (low[row] - step, self._points[row, :1] - step)
-            if ends[0] < ends[1]:
-                self._tails[row, side] = ContinuousDistribution(
-                    partial(_of_row, log_density, row), *(end + step / 2 for end in ends)
-                )
-                beyond[row, side] = np.exp(self._tails[row, side].log_total[0] - top[row]) / step
-        self._below = np.concatenate([beyond[:, :1], masses], axis=1).cumsum(axis=1)
-        total = self._below[:, -1] + beyond[:, 1]
-        self._masses = masses / total[:, None]
-        self._below, self.log_total = self._below / total[:, None], top + np.log(total)
-
-    def cdf(self, which: Any, points: np.ndarray) -> np.ndarray:
-        first, count = self._points[which, 0], self._points.shape[1]
-        steps = np.floor((points - first) / self._step + 1e-9)
-        levels = self._below[which, np.minimum(np.maximum(steps + 1, 0), count).astype(int)]
-        for (row, side), tail in self._tails.items():
-            out = (which == row) & (steps >= count if side else steps < 0)
-            start, fraction = self._span(row, side)
-            levels[out] = start + fraction * tail.cdf(0, (first + (steps + 0.5) * self._step)[out])
-        return levels
-
-    def quantile(self, which: Any, levels: np.ndarray) -> np.ndarray:
-        """The least point whose `cdf` reaches the level, to within rounding."""
-        passed = _count_below(self._below, which, levels * (1 - 16 * EPSILON))
-        if type(which) is int:
-            points = self._points[which].take(passed - 1, mode="clip")
-        else:
-            points = self._points[which, np.clip(passed - 1, 0, self._points.shape[1] - 1)]
-        for (row, side), tail in self._tails.items():
-            out = (which == row) & (passed == (self._below.shape[1] if side else 0))
-            (start, fraction), first = self._span(row, side), self._points[row, 0]
-            found = tail.quantile(0, np.clip((levels[out] - start) / fraction, 0, 1))
-            points[out] = first + self._step * np.ceil((found - first) / self._step - 0.5 - ON_LATTICE)
-        return with_ends(points, levels, self.low[which], self.high[which])
-
-    def nodes(self, fineness: int) -> tuple[np.ndarray, np.ndarray]:
-        points, masses = [self._points], [self._masses]
-        for (row, side), tail in self._tails.items():
-            far, probabilities = tail.nodes(1)
-            points.append(np.repeat(far, len(self.low), axis=0))
-            masses.append(probabilities * self._span(row, side)[1] * (np.arange(len(self.low)) == row)[:, None])
-        return np.hstack(points), np.hstack(masses)
-
-    def _span(self, row: int, side: int) -> tuple[float, float]:
-        """The level at which a tail starts, and its mass."""
-        return (self._below[row, -1], 1 - self._below[row, -1]) if side else (0.0, self._below[row, 0])
-
-
-def distribution_on(
-    log_density: LogDensities, allowed: Range, widely: bool = False
-) -> ContinuousDistribution | DiscreteDistribution:
-    """The ends of `allowed` are arrays, with an entry for each density. `widely` looks for further peaks."""
-    low, high = np.asarray(allowed.low, float), np.asarray(allowed.high, float)
-    return (
-        ContinuousDistribution(log_density, low, high, widely)
-        if allowed.step is None
-        else DiscreteDistribution(log_density, low, high, allowed.step, widely)
-    )
-
-
-def _of_row(log_density: LogDensities, row: int, which: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return log_density(which + row, points)
-
-
-def _count_below(table: np.ndarray, which: np.ndarray, values: np.ndarray) -> np.ndarray:
+def count_below(table: np.ndarray, which: np.ndarray, values: np.ndarray) -> np.ndarray:
     """How many entries of each value's own sorted row are less than it."""
     if len(table) == 1:
         if len(values) < 4 * _GUIDE_CELLS or not lies_between(values, 0, 1):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from numbers import Real
@@ -11,17 +12,19 @@ import numpy as np
 
 from symgen.runtime.data.checks import check_covariates
 from symgen.runtime.data.reading import Sample
-from symgen.runtime.distributions.scalar import ContinuousDistribution, DiscreteDistribution, distribution_on
+from symgen.runtime.data.rows import Rows
+from symgen.runtime.distributions.lattice import DiscreteDistribution, distribution_on, tables_from_low
+from symgen.runtime.distributions.scalar import ContinuousDistribution
 from symgen.runtime.distributions.standard import ClosedDistribution
 from symgen.runtime.distributions.vector_draws import VectorDensity
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.numerics.accuracy import accurate_rows
-from symgen.runtime.numerics.quick import all_hold, extremes, greatest, lies_between
+from symgen.runtime.numerics.quick import all_hold, extremes, lies_between
 from symgen.runtime.numerics.tolerances import INTEGRAL_CONVERGED, INTEGRAL_ERROR, MASS_ERROR, NO_MASS
 from symgen.runtime.ranges import Range
 
-_DISTRIBUTIONS_AT_ONCE = 64
+_DISTRIBUTIONS_AT_ONCE, _TABLES_AT_ONCE = 64, 1024
 _POINTS_AT_ONCE = 2**13
 
 
@@ -71,10 +74,10 @@ class FrozenDistribution:
 
     def nodes(self, fineness: int = 1) -> Iterator[tuple[np.ndarray, list[np.ndarray], np.ndarray]]:
         """For expectations over one observed number: whose covariates each node has, its columns, and its mass."""
-        for start, distribution in self._distributions():
+        for rows, distribution in self._distributions():
             points, masses = distribution.nodes(fineness)
             kept = masses > NO_MASS
-            which = np.nonzero(kept)[0] + start
+            which = rows[np.nonzero(kept)[0]]
             yield which, [*self._columns(points[kept][:, None]), *(c[which] for c in self._given)], masses[kept]
 
     def _covariates(self, sample: Sample) -> list[np.ndarray]:
@@ -147,21 +150,30 @@ class FrozenDistribution:
             self._log_density, ranges, meets_constraints, bool(kernels.data_constraints), hints, {}, square
         )
 
-    def _distributions(self) -> Iterator[tuple[int, ContinuousDistribution | DiscreteDistribution]]:
-        """Each for a stretch of the rows, with the first of them."""
-        support = self.supports()[0]
+    def _distributions(self) -> Iterator[tuple[np.ndarray, ContinuousDistribution | DiscreteDistribution]]:
+        """Each for some of the rows, with their places."""
+        support, places = self.supports()[0], np.arange(self.rows)
         low, high = ends = np.empty((2, self.rows))
         ends[0], ends[1] = support[:2]
-        is_short = self.rows > 1 and support.step and greatest(high - low) <= 64 * support.step
-        count = _DISTRIBUTIONS_AT_ONCE * (64 if is_short else 1)
-        for start in range(0, self.rows, count):
-            own = Range(low[start : start + count], high[start : start + count], *support[2:])
-            distribution = distribution_on(log_density := partial(self._log_pdfs_from, start), own)
+        if support.step:
+            is_left = np.ones(self.rows, bool)
+            for start in range(0, self.rows, _TABLES_AT_ONCE):
+                rows = places[start : start + _TABLES_AT_ONCE]
+                for done, table in tables_from_low(
+                    partial(self._log_pdfs_of, rows), Range(low[rows], high[rows], *support[2:])
+                ):
+                    is_left[rows[done]] = False
+                    yield rows[done], table
+            places = places[is_left]
+        for start in range(0, len(places), _DISTRIBUTIONS_AT_ONCE):
+            rows = places[start : start + _DISTRIBUTIONS_AT_ONCE]
+            own = Range(low[rows], high[rows], *support[2:])
+            distribution = distribution_on(log_density := partial(self._log_pdfs_of, rows), own)
             if _mass_error(distribution) <= INTEGRAL_CONVERGED:
-                yield start, distribution
+                yield rows, distribution
                 continue
             if not support.step:
-                careful = partial(self._log_pdfs_near_ends, start, own)
+                careful = partial(self._log_pdfs_near_ends, rows, own)
                 if _mass_error(again := distribution_on(careful, own)) < _mass_error(distribution) / 2:
                     distribution, log_density = again, careful
             if extremes(distribution.log_total)[0] < -INTEGRAL_ERROR:
@@ -173,18 +185,24 @@ class FrozenDistribution:
                     f"At these values the density's mass comes to {np.exp(worst):.6g} in "
                     "floating point, not 1. Check the values, or change the units so that they are nearer 1."
                 )
-            yield start, distribution
+            yield rows, distribution
 
-    def _log_pdfs_from(self, start: int, which: np.ndarray, points: np.ndarray) -> np.ndarray:
-        rows = which.ravel() + start if self._given else which
-        return self._log_density(rows, points.reshape(-1, 1)).reshape(points.shape)
+    def _log_pdfs_of(self, rows: np.ndarray, which: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Where each row has its own line of points, its covariates are read once, and so is a line that they share."""
+        if not self._given:
+            return self._log_density(which, points.reshape(-1, 1)).reshape(points.shape)
+        if which.ndim < 2 or any(which.strides[1:]) or self._kernels.has_sums or self._labels[0] is not None:
+            return self._log_density(rows[which.ravel()], points.reshape(-1, 1)).reshape(points.shape)
+        own, lines = rows[which.T[(0,) * (which.ndim - 1)]], points if points.strides[0] else points[:1]
+        found = self._kernels.log_density(lines.T, *(column[own] for column in self._given), *self._constants)
+        return (found + np.zeros(points.shape[::-1]) if np.shape(found) != points.shape[::-1] else found).T
 
-    def _log_pdfs_near_ends(self, start: int, ends: Range, which: np.ndarray, points: np.ndarray) -> np.ndarray:
+    def _log_pdfs_near_ends(self, rows: np.ndarray, ends: Range, which: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Beside an end that is not zero, a term such as 1 - x/3 needs more digits than a float has."""
-        found = self._log_pdfs_from(start, which, points)
+        found = self._log_pdfs_of(rows, which, points)
         gaps = np.minimum(points - ends.low[which], ends.high[which] - points)
         if (near := (gaps > 0) & (gaps < 1e-6 * abs(points))).any():
-            columns = [points[near], *(column[which[near] + start] for column in self._given)]
+            columns = [points[near], *(column[rows[which[near]]] for column in self._given)]
             exact = accurate_rows(self._kernels.log_density, columns, self._constants)
             found[near] = np.where(np.isnan(exact), found[near], exact)
         return found
@@ -195,6 +213,20 @@ class FrozenDistribution:
             return None
         found = ClosedDistribution(self._kernels.standard_form(*self._given, *self._constants), self._supports[0])
         return found if found.keeps_digits() else None
+
+    @cached_property
+    def shifted(self) -> "tuple[FrozenDistribution, np.ndarray] | None":
+        """Where the covariates only move the distribution: that of one row, and how far each row's is from it."""
+        if self.rows == 1 or not self._kernels.location:
+            return None
+        locations = self._kernels.location(*self._given, *self._constants)
+        row = int(np.argmin(abs(locations)))
+        one = replace(self._sample, rows=Rows(tuple(column[row : row + 1] for column in self._given), None, True))
+        return (
+            (FrozenDistribution(self._kernels, one), locations - locations[row])
+            if np.isfinite(locations).all()
+            else None
+        )
 
     @cached_property
     def _only(self) -> ContinuousDistribution | DiscreteDistribution:
@@ -219,9 +251,13 @@ class FrozenDistribution:
             return getattr(self.closed, method)(values).reshape(shape)[()]
         if self.rows == 1:
             return getattr(self._only, method)(0, values.ravel()).reshape(shape)[()]
+        if self.shifted:
+            first, shifts = self.shifted
+            found = first._each(values - shifts, method) if method == "cdf" else first._each(values, method) + shifts
+            return found.reshape(shape)
         results = np.empty(values.shape)
-        for start, distribution in self._distributions():
-            rows = slice(start, start + (count := len(distribution.low)))
+        for rows, distribution in self._distributions():
+            count = len(rows)
             for first in range(0, len(values), step := _POINTS_AT_ONCE // count + 1):
                 own = values[first : first + step, rows]
                 found = getattr(distribution, method)(np.arange(own.size) % count, own.ravel())

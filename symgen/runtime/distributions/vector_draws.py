@@ -9,7 +9,8 @@ import numpy as np
 from scipy import linalg, optimize, special
 
 from symgen.runtime.data.rows import less_row
-from symgen.runtime.distributions.scalar import LogDensities, distribution_on
+from symgen.runtime.distributions.lattice import distribution_on
+from symgen.runtime.distributions.scalar import LogDensities
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.numerics.quick import all_hold, any_holds
 from symgen.runtime.numerics.tolerances import MASS_ERROR, SINGULAR

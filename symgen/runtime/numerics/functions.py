@@ -33,8 +33,9 @@ def polygamma(order: int, a: Any) -> Any:
 def _polygamma_of_array(order: int, a: Any) -> Any:
     if order == 1 and isinstance(a, np.ndarray) and a.size > 200 and a.min() > 0:
         # Ten steps of the recurrence and then the series take a fifth of the time of SciPy's zeta.
-        far = a + 10.0
-        return _stirling_series(2, far) + (1 + 0.5 / far) / far + sum(1 / (a + k) ** 2 for k in range(9, -1, -1))
+        far, steps = a + 10.0, np.add.outer(np.arange(9.0, -1, -1), a)
+        near = np.reciprocal(np.square(steps, out=steps), out=steps).sum(axis=0)
+        return _stirling_series(2, far) + (1 + 0.5 / far) / far + near
     return _plain_log_gamma(order + 1, a) if order else by_floor(special.digamma, a)
 
 

@@ -313,8 +313,8 @@ def _with_a_likelihood(surface: Surface, first: np.ndarray) -> np.ndarray:
         return first
     count, random, pilot = len(first), np.random.default_rng(0), surface.on(200)
     sparse = random.normal(size=(300, count)) * (random.random((300, count)) < 2 / count)
-    ways = np.vstack([np.eye(count), -np.eye(count), np.ones((1, count)), -np.ones((1, count)), sparse])
-    for length in (1, 1e-2, 1e2, 1e-5, 1e5):
+    plain = np.vstack([np.eye(count), -np.eye(count), np.ones((1, count)), -np.ones((1, count))])
+    for length, ways in product((1, 1e-2, 1e2, 1e-5, 1e5), (plain, sparse)):
         for point in sorted(surface.moved(first, length * ways), key=pilot.loglik, reverse=True)[:5]:
             if surface.loglik(point) > -np.inf:
                 return point

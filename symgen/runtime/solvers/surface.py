@@ -121,7 +121,7 @@ class Surface:
 
     @cached_property
     def _few_rows(self) -> Rows | None:
-        return self.rows and self.rows.thinned(32)
+        return self.rows and self.rows.thinned(12)
 
     def loglik(self, point: np.ndarray) -> float:
         return self._trusted(float(self._profile(self.rows, *point)), point)

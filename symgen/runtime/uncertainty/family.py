@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -73,14 +73,15 @@ class FamilyUncertainty(Uncertainty):
                 found = self._profile_ends(k, level)
             elif not (likelihood.feasibility or likelihood.kinked):
                 # No lattice has a pivot that is quadratic, and to look for one takes the curvature.
-                found = (
-                    None
-                    if self._is_one_distribution() and self._is_on_lattice()
-                    else quadratic_ends(self.curvature, k, level)
-                )
+                if not (self._is_one_distribution() and self._is_on_lattice()) and self.pivots:
+                    found = self.pivots(k, level)
                 if found is None and self._is_one_distribution():
                     found = self._tilted_ends(level) or [self._score_end(side, level) for side in (-1, 1)]
         return super()._exact_ends(k, level) if found is None else found
+
+    @cached_property
+    def pivots(self) -> Callable[[int, float], Sequence[float]] | None:
+        return quadratic_ends(self.curvature)
 
     def _has_alike_rows(self) -> bool:
         return self._kernels.observes_one_number and not self._kernels.given and not self.entries.likelihood.prior
@@ -125,7 +126,7 @@ class FamilyUncertainty(Uncertainty):
     def _nodes_at(self, value: float) -> tuple[list[np.ndarray], np.ndarray, bool]:
         """The outcomes of one row, their masses, and whether they are on a lattice."""
         member = self._frozen(value)
-        return *next(member.nodes(32))[1:], member.supports()[0].step is not None
+        return *next(member.nodes(32 if self._totals.n > 3 else 512))[1:], member.supports()[0].step is not None
 
     def _logliks(self, columns: Sequence[np.ndarray], value: float) -> np.ndarray:
         return self._kernels.log_density(*columns, *self.entries.arrays(np.array([value])), *self._totals.constants)

@@ -44,7 +44,8 @@ class Uncertainty:
         self._kept: dict[Any, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("entries", "curvature", "modes")}
+        rebuilt = ("entries", "curvature", "modes", "pivots")
+        return {name: value for name, value in vars(self).items() if name not in rebuilt}
 
     @property
     def held(self) -> HeldRows | None:

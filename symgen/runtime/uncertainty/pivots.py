@@ -100,8 +100,8 @@ def _tilted(shares: np.ndarray, gaps: np.ndarray, tilt: float) -> float:
     return float(shares.dot(np.exp(tilt * gaps)))
 
 
-def quadratic_ends(curvature: Curvature, k: int, level: float) -> Sequence[float] | None:
-    """For a log-likelihood that is quadratic in all its entries, or in all but one that scales that quadratic.
+def quadratic_ends(curvature: Curvature) -> Callable[[int, float], Sequence[float]] | None:
+    """The interval of an entry at a level, where the log-likelihood is quadratic in all but at most one scale.
 
     It is then -(N/2)(r - 1 - log r) - r Q below its maximum, for a function r of the scale. At the true values N r is
     chi-square with N - p degrees of freedom, and independent of the p others, which are normal.
@@ -124,7 +124,7 @@ def quadratic_ends(curvature: Curvature, k: int, level: float) -> Sequence[float
     if len(scales) > 1 or not ways.any() or not all(map(is_quadratic, ways.T)):
         return None
     if not scales:
-        return _within(curvature, k, special.ndtri((1 + level) / 2) * errors[k])
+        return lambda k, level: _within(curvature, k, special.ndtri((1 + level) / 2) * errors[k])
     scale, unit = scales[0], np.eye(len(point))[scales[0]]
 
     def ratio_at(value: float, way: np.ndarray = ways[:, 0]) -> float:
@@ -137,16 +137,21 @@ def quadratic_ends(curvature: Curvature, k: int, level: float) -> Sequence[float
     count = entries.likelihood.n * np.rint(counts[0] / entries.likelihood.n)
     if not (abs(counts - count) <= 1e-4 * abs(count)).all() or (freedom := count - len(point) + 1) <= 0:
         return None
-    if k != scale:
-        return _within(curvature, k, special.stdtrit(freedom, (1 + level) / 2) * errors[k] * np.sqrt(count / freedom))
 
     def scale_at(wanted: float) -> float:
         rising = np.sign(wanted - 1)
         side = rising * np.sign(ratios[0] - 1)
-        limit = (entries.low, entries.high)[int(side > 0)][k]
-        return outward_root(lambda value: rising * (wanted - ratio_at(value)), point[k], side * errors[k], limit)
+        limit = (entries.low, entries.high)[int(side > 0)][scale]
+        return outward_root(
+            lambda value: rising * (wanted - ratio_at(value)), point[scale], side * errors[scale], limit
+        )
 
-    return sorted(scale_at(special.chdtri(freedom, (1 + side * level) / 2) / count) for side in (-1, 1))
+    def ends(k: int, level: float) -> Sequence[float]:
+        if k == scale:
+            return sorted(scale_at(special.chdtri(freedom, (1 + side * level) / 2) / count) for side in (-1, 1))
+        return _within(curvature, k, special.stdtrit(freedom, (1 + level) / 2) * errors[k] * np.sqrt(count / freedom))
+
+    return ends
 
 
 def _within(curvature: Curvature, k: int, reach: float) -> Sequence[float]:
