@@ -5,12 +5,15 @@ import numpy as np
 import symgen as sg
 
 title = "An interval for a mean, with the variance known"
-remarks = "The pivot is exactly normal, so the interval keeps its promise at every sample size. The data are simulated."
+data = np.random.default_rng(1).normal(10, 2, 25).round(1)
+remarks = f"""The pivot is exactly normal, so the interval keeps its promise at every sample size.
+
+The data at the end are simulated: {", ".join(map(str, data))}."""
 
 interval = sg.fisher(sg.catalog.normal.fix("sigma"))
 interval.options.update(
     title="Normal with a known variance",
-    data=np.random.default_rng(1).normal(10, 2, 25).round(1),
+    data=data,
     sigma=2,
     figures=["sampling", "likelihood", "qq"],
 )

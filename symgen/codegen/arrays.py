@@ -102,6 +102,8 @@ class ArrayPrinter(Printer):
             held = [*([ROW] if varies(expr) else []), *free_indices(expr)]
             own = [axis for axis in self._axes if axis in held]
             return self._aligned(self._contraction(expr, own) or self._reduction(expr, own), own)
+        if isinstance(expr, sp.Add) and (joined := _one_term_for_each_case(expr)) != expr:
+            return self._print(joined)
         if isinstance(expr, Switch) or (isinstance(expr, sp.Mul) and any(isinstance(f, Switch) for f in expr.args)):
             switches, rest = sp.sift(sp.Mul.make_args(expr), lambda factor: isinstance(factor, Switch), binary=True)
             tests = [
@@ -258,3 +260,13 @@ class ArrayPrinter(Printer):
         if isinstance(factor, MatrixMeanSquare):
             return self._print_MeanSquare_source(factor)
         return f"{self._matrix(factor.args[0], True)}.mT" if isinstance(factor, Tp) else self._matrix(factor, True)
+
+
+def _one_term_for_each_case(total: sp.Add) -> sp.Expr:
+    """Each choice between a term and zero takes a slow pass."""
+    cases: dict[sp.Expr, list[sp.Expr]] = {}
+    for term in total.args:
+        switches, rest = sp.sift(sp.Mul.make_args(term), lambda factor: isinstance(factor, Switch), binary=True)
+        cases.setdefault(sp.Mul(*switches), []).append(sp.Mul(*rest))
+    is_shorter = any(case != 1 and terms[1:] for case, terms in cases.items())
+    return sp.Add(*(case * sp.Add(*terms) for case, terms in cases.items())) if is_shorter else total

@@ -4,7 +4,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import spatial
+import scipy
 
 from symgen.runtime.data.alignment import by_row, row_index
 from symgen.runtime.data.inputs import as_numbers, is_pandas
@@ -97,7 +97,7 @@ def nearest_rows(rows: np.ndarray, queries: np.ndarray, count: int) -> np.ndarra
         f"neighbours must be a whole number from 1 to {len(rows)}.",
     )
     if rows.shape[1] <= _MOST_TREE_COLUMNS:
-        return spatial.KDTree(rows, balanced_tree=False).query(
+        return scipy.spatial.KDTree(rows, balanced_tree=False).query(
             queries, [*range(1, count + 1)], workers=-1 if len(queries) > 500 else 1
         )[1]
     centre, found = rows.mean(axis=0), []

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
 import sympy as sp
-from scipy import optimize
 
 from symgen.algebra.masses import Restricted
 from symgen.record.steps import Step
@@ -145,11 +145,11 @@ def root_of(
 
     if len(start) > MOST_SOLVED:
         return None
-    found = optimize.root(scores, start, tol=1e-13, options={"maxfev": 20 + 8 * len(start), "factor": 0.5})
+    found = scipy.optimize.root(scores, start, tol=1e-13, options={"maxfev": 20 + 8 * len(start), "factor": 0.5})
     is_root = abs(found.fun).max() < 1e-8 * abs(scores(1.1 * found.x + 0.01)).min() and abs(found.x).max() < 100
     if not (is_root and checker.points.allows(checker.model.params, {**sample, **unpacked(found.x)})):
         return None
-    hessian = np.atleast_2d(optimize.approx_fprime(found.x, scores))
+    hessian = np.atleast_2d(scipy.optimize.approx_fprime(found.x, scores))
     is_maximum = np.isfinite(hessian).all() and np.linalg.eigvalsh(hessian + hessian.T)[-1] <= 0
     return unpacked(found.x) if is_maximum else None
 

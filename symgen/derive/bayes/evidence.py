@@ -56,7 +56,8 @@ def evidence_steps(results: PosteriorResults) -> list[Step]:
         ]
         how += say("Take {}, where the posterior's square vanishes. ", *centres) if centres else ()
         how += (
-            "The factors with the other parameters cancel, which leaves the likelihood's and the prior's "
+            "The posterior's factors in the other parameters were collected from the numerator's, so they cancel. "
+            "That leaves the likelihood's and the prior's "
             "constants over the posterior's:"
             if inference.stages[1:]
             else "That gives",

@@ -130,7 +130,8 @@ def _predictive_name(results: PosteriorResults, log_density: sp.Expr, trials: Se
 
 
 _CONVENTIONS = {
-    "negative binomial": ", by its index, which need not be whole, and its probability of success",
+    "negative binomial": ", of the failures before a given number of successes. That number comes "
+    "first, and need not be whole; then comes the probability of a success",
     "Student t": ", by its degrees of freedom, centre and scale",
     "Lomax": ", a Pareto distribution shifted to start at zero",
 }

@@ -52,6 +52,8 @@ def prior_steps(results: PosteriorResults, found: bool, pseudo_observations: Map
         lines = prior_lines(results) if joint.proper and not update and points_of(results) else lines
     covered = tuple(variable for variable in joint.model.params if variable not in joint.flat)
     constraints = tuple(c for c in joint.model.constraints if holds(c.excess, [v.symbol for v in covered]))
+    inner = {variable.name: variable.space for variable in model_of(joint.prior).data}
+    covered = tuple(replace(v, space=v.space.interior) if inner.get(v.name) == v.space.interior else v for v in covered)
     where = say("for {}.", ranges_of(write, covered, constraints))
     if names := _named(results, results.prior_stages, posterior=False):
         where += say(" That is, {}.", listing(names))
@@ -280,6 +282,9 @@ def _normalising_steps(results: PosteriorResults) -> list[Step]:
 def _identity(write: Writer, stage: Integrand) -> Line:
     changed = stage.inner != stage.variable and stage.end is None
     note = say(f"{stage.NAME} integral") + (say(" in {}", write.plain(stage.inner)) if changed else ())
+    note += (
+        (", a standard result, over the free entries of a positive definite matrix",) if stage.space.definite else ()
+    )
     note += (", over the simplex, with the last entry fixed by the others",) if stage.space.simplex else ()
     integral, value = integrated(write, stage)
     return line(integral, "=", value, note=note)

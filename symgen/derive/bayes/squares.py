@@ -33,7 +33,11 @@ def square_identities(results: PosteriorResults, section: str) -> list[Step]:
         "Two identities will complete the square, and show what that leaves over. The first splits the data's squares, "
         "and the second merges the sample's square with the prior's"
     )
-    closing = ". For vectors, each square is a quadratic form:" if is_matrix(x) else ":"
+    closing = (
+        ". For vectors, read each square as a quadratic form, with the density's own matrix in the middle:"
+        if is_matrix(x)
+        else ":"
+    )
     meaning = say("We take {} as the sample's mean, and {} as the prior's centre. ", u, v)
     if (found := _weights(results)) is None:
         meaning += say("{} and {} are the weights of their squares.", a, b)

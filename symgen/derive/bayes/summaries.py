@@ -8,7 +8,7 @@ from symgen.algebra.indexed import over, substituted
 from symgen.algebra.integrals.basis import split_terms
 from symgen.algebra.integrals.integrand import Integrand
 from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
-from symgen.algebra.matrices import is_column, is_matrix, product
+from symgen.algebra.matrices import Mat, is_column, is_matrix, product
 from symgen.algebra.nodes import mean_of
 from symgen.algebra.tidy import multiplied_out
 from symgen.codegen.ridge import ridge_of
@@ -128,6 +128,12 @@ def _mode_step(write: Writer, stage: Integrand, score: sp.Expr, setting: Prose) 
         )
         return Step(MAP, "lagrange", reason, lines)
     reason = say("{} can peak inside the range of {} only where the derivative is zero:", opening, name)
+    if isinstance(stage.variable, Mat) and stage.variable.definite:
+        reason = say(
+            "{} is a multiple of {} plus a term that is linear in {}. Where that multiple is positive it is concave in "
+            "that matrix, as the log-determinant is, so it peaks where the derivative is zero:",
+            opening, sp.log(sp.Determinant(write.plain(stage.inner))), write.plain(stage.inner),
+        )  # fmt: skip
     return Step(MAP, "root", reason, (line(*grad, "=", write.zero(score)),))
 
 

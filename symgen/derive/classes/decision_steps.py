@@ -294,7 +294,7 @@ class DecisionSteps:
         working = [
             Step(ESTIMATES, "log-likelihood", reason, (line(write.ell, "=", total),), detail=Detail.BRIEF),
             *proportion_steps(notation, ESTIMATES, write.ell, notation.size, multiplier),
-            *own_steps(notation, ESTIMATES, write.ell, self.belongs),
+            *own_steps(notation, ESTIMATES, write.ell, self.belongs, proved=True),
             *shared_steps(notation, ESTIMATES, write.ell, "class", partial(notation.pooled, label, None)),
         ]
         share = line(notation.pi_hat[notation.k], "=", notation.size / write.n)

@@ -114,7 +114,7 @@ def _moments(
         weights, distance = gap.args[0] / variance, gap.args[0] ** 2 / variance
     spread = "covariance matrix" if is_vector else "variance"
     if boundary.moments:
-        opening = "The data have the mean {} or {}, and the {} {}. The weight and the bias above can be written as "
+        opening = "The data have the mean {} or {}, and the {} {}. The coefficients above can be written as "
         words = say(opening, first, second, spread, variance)
     else:
         words = say(

@@ -39,8 +39,10 @@ def proportion_steps(
     ]
 
 
-def own_steps(notation: ClassNotation, section: str, objective: sp.Symbol, weight: Weight) -> list[Step]:
-    """For the parameters of class k."""
+def own_steps(
+    notation: ClassNotation, section: str, objective: sp.Symbol, weight: Weight, proved: bool = False
+) -> list[Step]:
+    """For the parameters of class k. If `proved`, with why each stationary point is a maximum."""
     stage, write = notation.classes.own, notation.write
     steps, means = notation.working(stage), _means_in(notation.working(stage), stage.write.bars.values())
     parameters = notation.classes.own_parameters
@@ -50,7 +52,7 @@ def own_steps(notation: ClassNotation, section: str, objective: sp.Symbol, weigh
     opening = say(
         "The terms of {} that depend on {} are", Words("#objective"), listing([*map(write.whole, parameters)])
     )
-    steps = [Step(section, "own terms", opening, (terms,)), *means, *steps]
+    steps = [Step(section, "own terms", opening, (terms,)), *means, *steps, *(_proofs(stage) if proved else ())]
     own = {stage.write.ell.name: objective.name, stage.write.profile.name: f"{objective.name}_p"}
     label = {sp.Symbol(objective.name): sp.IndexedBase(objective.name)[notation.k], Words("#objective"): objective}
     return _changed(steps, section, lambda e: renamed(notation.weighted(e, weight, stage), own).xreplace(label))
@@ -74,9 +76,22 @@ def shared_steps(
         section, "shared", say("{}{}:", reason, label), (line(stage.write.ell, "=", terms + Words("const")),)
     )
     steps = notation.working(stage)
-    steps = [opening, *_means_in(steps, stage.write.bars.values()), *steps]
+    steps = [
+        opening,
+        *_means_in(steps, stage.write.bars.values()),
+        *steps,
+        *(_proofs(stage) if noun == "class" else ()),
+    ]
     own = {stage.write.ell.name: objective.name, stage.write.profile.name: f"{objective.name}_p"}
     return _changed(steps, section, lambda e: renamed(pooled(e), own))
+
+
+def _proofs(stage: Any) -> list[Step]:
+    return [
+        step
+        for step in stage.steps
+        if step.rule in ("concave quadratic", "concave in the precision", "single crossing")
+    ]
 
 
 def _means_in(steps: list[Step], definitions: Iterable[Line]) -> list[Step]:

@@ -16,6 +16,7 @@ from symgen.solve.information.bound import delta_method
 
 BOUND = "The Cramér–Rao bound"
 LARGE = "Large samples"
+_TILDE = "A marked tilde means approximately distributed as"
 
 
 def normal_distribution(mean: sp.Basic, variance: sp.Basic) -> sp.Expr:
@@ -61,7 +62,14 @@ def bound_steps(forms: Forms) -> list[Step]:
         return [*_inequality(forms, estimator), box, Step(BOUND, "of a function", (words,))]
     steps, matrix = _matrix_inequality(forms, estimator), forms.bound_matrix
     if isinstance(matrix, sp.MatrixBase) and not matrix.is_diagonal() and sum(map(size, matrix)) < 45 * matrix.rows:
-        steps.append(Step(BOUND, "inverse", ("The inverse of the information is",), (line(matrix),)))
+        steps.append(
+            Step(
+                BOUND,
+                "inverse",
+                ("No score is a combination of the others, so the determinant is positive. The inverse is",),
+                (line(matrix),),
+            )
+        )
     if lines := [shown for variable in forms.params for shown in _diagonal_block(forms, variable, estimator)]:
         has_blocks = any(isinstance(shown.terms[0], Covariance) for shown in lines)
         sense = "One matrix exceeds another if the difference is positive semidefinite. " if has_blocks else ""
@@ -72,8 +80,10 @@ def bound_steps(forms: Forms) -> list[Step]:
         steps.append(result_step(BOUND, "bound", say("{}{}", sense, lead), lines))
     grad = sp.MatrixSymbol(forms.write.names.kept("gradient", "G", "H"), _inverse(forms).rows, 1)
     of_function = say(
-        "For a function of the parameters with the gradient {}, the bound is {}.",
+        "The mean of an unbiased estimator of a function with the gradient {} changes at the rate {}. So the same "
+        "argument gives it the bound {}.",
         grad,
+        _form(grad.T, sp.MatrixSymbol(forms.write.names.kept("change", "h", "e", "g"), grad.rows, 1)),
         _form(grad.T, _inverse(forms), grad),
     )
     steps.append(Step(BOUND, "of a function", of_function))
@@ -144,8 +154,8 @@ def _best_change(forms: Forms, u: sp.MatrixSymbol, h: sp.MatrixSymbol) -> tuple[
     if not constraints:
         symmetric = say(
             "An allowed change of a symmetric matrix is symmetric. The estimator is too, so we may take that part of "
-            "{} to be symmetric, and do so from here on, also for a gradient. Then the choice that follows is "
-            "allowed. ",
+            "{} to be symmetric, and do so from here on, also for a gradient. The Kronecker product of a matrix with "
+            "itself multiplies on both sides, which keeps symmetry, so the choice that follows is allowed. ",
             u,
         )
         words = say(
@@ -270,10 +280,14 @@ def large_sample_steps(forms: Forms, targets: list[sp.Expr] | None) -> list[Step
     reason = (
         "Suppose that the true parameters lie inside their spaces, and that the information there is finite and not "
         "singular" + (", and grows without limit with the sample" if model.given else "") + ". Then, under the usual "
-        "regularity conditions, the maximum-likelihood estimate is consistent and asymptotically normal, and reaches "
-        "the bound in the limit. "
-        + ("A" if model.given else "A marked arrow means convergence in distribution, and a")
-        + " marked tilde means approximately distributed as:",
+        "regularity conditions, a theorem that we quote says that the maximum-likelihood estimate is consistent: it "
+        "tends to the true value. It is also asymptotically normal, and reaches the bound in the limit. "
+        + (
+            _TILDE
+            if lines[0].relations == ("approx distributed",)
+            else "The marked arrow means convergence in distribution"
+        )
+        + ":",
     )
     return [
         Step(LARGE, "asymptotic distribution", reason, tuple(lines), detail=Detail.BRIEF),
@@ -307,5 +321,5 @@ def _invariance(forms: Forms, targets: list[sp.Expr] | None) -> list[Step]:
         if (variance := delta_method(forms.information, forms.bound, target)) is not None and size(variance) < 40:
             distribution = normal_distribution(forms.mean(target), forms.mean(variance / forms.n))
             example = line(forms.mean(target, model.parameters), "approx distributed", distribution)
-            return [Step(LARGE, "delta method", (*reason, " For example, approximately in large samples,"), (example,))]
+            return [Step(LARGE, "delta method", (*reason, f" {_TILDE}. For example, in large samples,"), (example,))]
     return [Step(LARGE, "delta method", reason)]

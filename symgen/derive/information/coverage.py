@@ -122,8 +122,9 @@ class Coverage:
             "the true coverage is a finite sum: add the probabilities of the totals whose interval holds {}. The "
             "likelihood interval keeps the values at which twice the log-likelihood's fall from its maximum is below "
             "the chi-square point with one degree of freedom (Wilks' theorem). The exact interval keeps those for "
-            "which the total's chances of being at most and at least as observed both exceed half the error rate. "
-            "The table gives the least coverage over the true values, and its average. "
+            "which two probabilities exceed half the error rate: that of a total no greater than the observed one, and "
+            "that of a total no smaller. The table gives the least coverage over the true values, and its average "
+            "over their range, weighted evenly. "
             f"At a nominal {100 * self._level:g}%:",
             write.n,
             f", which has a {name} distribution" if name else "",

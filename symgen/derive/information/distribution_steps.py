@@ -70,13 +70,14 @@ class ChiSquare:
         if linear:
             reason = say(
                 "At the true parameters {}: it is the squared length of the vector of standardised errors, whose "
-                "entries are independent standard normals. That vector's density depends only on its length, so the "
-                "same holds for its coordinates on any orthonormal axes. Choose {} of the axes to span the directions "
-                "in which a change in {} moves it. Fitting sets just those coordinates to zero, and uses no others. "
+                "entries are independent standard normals. That vector's density depends only on its length, so its "
+                "coordinates on any orthonormal axes are independent standard normals too. A change in {} moves the "
+                "vector within a space of dimension {}; take the first axes in that space. Fitting makes the vector as "
+                "short as it can, so it sets the coordinates in that space to zero, and uses no others. "
                 "So what is left is independent of {} (Cochran's theorem), and",
                 line(sp.Sum(write.row(v), write.rows), "distributed", chi_square(forms, self.multiple)),
-                forms.mean(2 * own.lost),
                 listing([write.whole(variable.symbol) for variable in linear]),
+                forms.mean(2 * own.lost),
                 listing([write.whole(variable.symbol, others) for variable in linear]),
             )
             return [working_step(section, "chi-square", reason, [result], Detail.BRIEF)]

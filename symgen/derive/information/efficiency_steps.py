@@ -71,7 +71,7 @@ def efficiency_steps(forms: Forms, moments: SamplingMoments, hat: sp.Expr) -> li
         sizes = {forms.write.n: 10} | {forms.write.plain(v.symbol): 2 for v in forms.write.model.sizes}
         if ratio is not None and (factor := ratio.subs(sizes).evalf()).is_Float:
             at = listing([line(name, "=", value) for name, value in sizes.items() if ratio.has(name)])
-            words += say(" At {}, for example, that mean is {}.", at, sp.Float(factor, 4) * target)
+            words += say(" At {}, for example, that mean is {}.", at, factor * target)
         return [said(words)]
     name = applied("Bias", hat)
     lines = [line(name, "=", forms.mean(bias))]

@@ -44,11 +44,11 @@ def estimate_steps(forms: Forms, solved: Sequence[Step]) -> list[Step]:
     write, section = forms.write, ESTIMATES if forms.params[1:] else ESTIMATES[:-1]
     words = "The log-likelihood adds up {} over the sample:"
     total = replace(next(step for step in solved if step.rule == "logarithm"), reason=say(words, sp.log(write.f)))
-    why = [step for step in solved if step.section == MAXIMUM and not forms.params[1:]]
+    why = [step for step in solved if step.section == MAXIMUM]
     counts = [step for step in solved if step.rule in ("extremes", "counts")]
     how = [s for s in solved if s.section == SOLUTION or s.rule in ("sufficiency", "lagrangian", "stationarity")]
     when = [step for step in solved if step.section == EXISTENCE and step.rule != "always"]
-    when = [step for step in when if write.model.given or step.rule == "definite"]
+    when = [step for step in when if write.model.given or forms.params[1:] or step.rule == "definite"]
     return [replace(step, section=section) for step in (*counts, total, *how, results[0], *why, *when)]
 
 
@@ -132,7 +132,11 @@ class MomentSteps:
         if moments.target in self._model.parameters:
             return []
         shown = hat if moments.estimate is None else equal(hat, forms.mean(moments.estimate))
-        reason = say("By invariance, the estimate of {} is {}.", forms.mean(moments.target), shown)
+        reason = say(
+            "To estimate a function, put the estimates into it (invariance). For {} that gives {}.",
+            forms.mean(moments.target),
+            shown,
+        )
         return [Step(MOMENTS, "invariance", reason, detail=Detail.BRIEF)]
 
     def _of_mean(self, moments: SamplingMoments) -> list[Step]:

@@ -138,11 +138,8 @@ def quadrature_steps(section: str, is_closed: bool) -> list[Step]:
 def letters_explained(section: str, results: Iterable[Any], earlier: Iterable[sp.Expr] = ()) -> list[Step]:
     """For what calculus brings in, and the density need not show, unless it stands in an `earlier` formula."""
     whole, before = sp.Tuple(*results), sp.Tuple(*earlier)
-    meanings = {
-        sp.EulerGamma: say("{} is Euler's constant", sp.EulerGamma),
-        sp.polygamma: say("{} is the derivative of {}", sp.Symbol("psi"), sp.log(sp.Symbol("Gamma"))),
-    }
-    parts = [words for sign, words in meanings.items() if whole.has(sign) and not before.has(sign)]
+    is_new = whole.has(sp.EulerGamma) and not before.has(sp.EulerGamma)
+    parts = [say("{} is Euler's constant", sp.EulerGamma)] if is_new else []
     for delta in sorted(whole.atoms(sp.KroneckerDelta), key=str)[:1]:
         parts.append(say("{} is 1 if {}, and else 0", delta, line(delta.args[0], "=", delta.args[1])))
     return [Step(section, "letters", say("Here {}.", listing(parts)))] if parts else []
@@ -186,9 +183,8 @@ def _reason(write: Writer, expectations: Expectations, rule: str) -> Prose:
         return ("Integrating against the density,",)
     if rule == "square":
         return (
-            "The log-density is a quadratic in the data. Measure them from its peak, and multiply by the square root "
-            "of minus its second derivative. The density of the result is that of independent standard normals, with "
-            "mean zero and unit variance. Undoing that change,",
+            "The log-density is a quadratic in the data, so they are normal. A normal density peaks at its mean, and "
+            "minus the second derivative of its logarithm is the inverse of its variance. Reading those off,",
         )
     forms = [
         form

@@ -33,8 +33,9 @@ _MEANINGS = {
     "below its maximum. That is half the {level:g}% point of the chi-square with one degree of freedom, which by "
     "Wilks' theorem is the large-sample distribution of twice that fall.",
     "Wald": "Wald's interval treats the estimate as normal, with its large-sample standard error.",
-    "Exact": "The exact interval takes a statistic with a known distribution, such as a pivot or a total. At one end, "
-    "the chance of its being at most as observed is {tail:g}%, and at the other end, that of its being at least so. "
+    "Exact": "The exact interval takes a statistic with a known distribution, such as a pivot or a total. It keeps "
+    "the values under which two probabilities exceed {tail:g}%: that of a statistic no greater than the observed one, "
+    "and that of one no smaller. "
     "The true value falls beyond each end at most that often, so the coverage is at least {level:g}%.",
 }
 _AT_AN_EDGE = {

@@ -64,7 +64,8 @@ def score_steps(forms: Forms) -> list[Step]:
         (f"{inside}For one observation,",),
         (line(log_f, "=", _in_cases(forms, information.log_density)),),
     )
-    reason = f"The score is its {'gradient' if len(lines) > 1 or forms.params[0].shape else 'derivative'}{where}:"
+    kind = "gradient" if len(lines) > 1 or forms.params[0].shape else "derivative"
+    reason = f"The score is the {kind} of the log-density{where}:"
     steps = [Step(SCORE, "score", (reason,), tuple(lines))]
     if information.by_curvature and (second := [*_second_derivatives(forms)]):
         steps.append(Step(SCORE, "second derivatives", ("Differentiating again,",), tuple(second)))
@@ -105,6 +106,8 @@ def information_steps(forms: Forms) -> list[Step]:
         words = "So the information is also minus the expected " + (
             "second derivative:" if alone else "matrix of second derivatives:"
         )
+        if write.model.constraints:
+            words = f"{words[:-1]}. We write it in all the entries, and apply it only to allowed changes:"
     else:
         words += ". Second derivatives would miss the kinks, so we take it as it stands:" if information.kinks else ":"
     lines = [shown for first, second in blocks for shown in _block_lines(forms, first, second, density)]

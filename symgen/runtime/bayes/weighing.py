@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Rows
@@ -142,7 +143,7 @@ class Weighing:
             places = np.searchsorted(below, [tail / reach, min(reach * tail, 0.9)]).clip(0, len(order) - 1)
             bracket = cloud.points[k, order[places]]
             with suppress(ValueError):
-                return float(optimize.brentq(excess, *bracket, xtol=ROOT_TOLERANCE * np.ptp(bracket) + TINY))
+                return float(scipy.optimize.brentq(excess, *bracket, xtol=ROOT_TOLERANCE * np.ptp(bracket) + TINY))
         raise SymgenError("The posterior's tail could not be resolved at this level. Ask for a lower one.")
 
     def _each(self, function: Callable[..., Any], points: np.ndarray, rows: int) -> np.ndarray:

@@ -6,7 +6,8 @@ from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
-from scipy import spatial, special
+import scipy
+from scipy import special
 
 from symgen.runtime.classes.chains import first_greatest
 from symgen.runtime.classes.estimates import ClassSolver
@@ -164,11 +165,11 @@ def k_means_labels(points: np.ndarray, weights: np.ndarray, count: int, random: 
     rows, is_exact = scaled.T.copy(), False
     for k in range(count):
         if not is_exact and probabilities @ nearest < _UNRESOLVED:
-            is_exact, nearest = True, spatial.distance.cdist(means[:k], rows, "sqeuclidean").min(axis=0)
+            is_exact, nearest = True, scipy.spatial.distance.cdist(means[:k], rows, "sqeuclidean").min(axis=0)
         below = np.cumsum(weights * nearest if weights @ nearest else weights)
         picks = below.searchsorted(below[-1] * random.random(2 + int(np.log(count)) if k else 1), "right")
         if is_exact:
-            distances = spatial.distance.cdist(rows[picks], rows, "sqeuclidean")
+            distances = scipy.spatial.distance.cdist(rows[picks], rows, "sqeuclidean")
         else:
             distances = np.maximum(squares[picks, None] + squares - 2 * rows[picks] @ scaled, 0)
         distances = np.minimum(nearest, distances, out=distances) if k else distances
@@ -177,7 +178,7 @@ def k_means_labels(points: np.ndarray, weights: np.ndarray, count: int, random: 
     labels, lifted, weighted = np.zeros(0, np.intp), np.column_stack([rows, np.ones(len(rows))]), scaled * weights
     for _ in range(8):
         if is_exact:
-            gaps = spatial.distance.cdist(rows, means, "sqeuclidean")
+            gaps = scipy.spatial.distance.cdist(rows, means, "sqeuclidean")
         else:
             gaps = lifted @ np.vstack([-2 * means.T, np.vecdot(means, means)])
         before, labels = labels, gaps.argmin(axis=1)

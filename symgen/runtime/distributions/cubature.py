@@ -6,7 +6,8 @@ from itertools import permutations
 from typing import Any
 
 import numpy as np
-from scipy import ndimage, special
+import scipy
+from scipy import special
 
 from symgen.runtime.numerics.tolerances import CUBATURE_ERROR, INTEGRAL_ERROR, TINY
 from symgen.runtime.numerics.transform import Transform
@@ -129,11 +130,11 @@ def _refined(transformed: LogLikelihoods, ends: Ends, centre: np.ndarray, axes: 
         logs = np.full(len(chosen), -np.inf)
         logs[chosen] = transformed(free[:, chosen]) + log_cells[chosen]
         live = np.isfinite(logs).reshape(shape)
-        rim, coarse = live & ~ndimage.binary_erosion(live), (np.indices(shape) % 2 == 0).all(axis=0)
+        rim, coarse = live & ~scipy.ndimage.binary_erosion(live), (np.indices(shape) % 2 == 0).all(axis=0)
         cloud = Cloud(_placed(free[:, live.ravel()], ends)[0], logs[live.ravel()], coarse[live], rim[live])
         # Refine only where there is mass, and around it.
-        heavy = ndimage.maximum_filter((logs > logs.max() - 46).reshape(shape), 3) | (size == 1)
-        wanted = ndimage.zoom(heavy, (2 * count + 1) / (count + 1), order=0)
+        heavy = scipy.ndimage.maximum_filter((logs > logs.max() - 46).reshape(shape), 3) | (size == 1)
+        wanted = scipy.ndimage.zoom(heavy, (2 * count + 1) / (count + 1), order=0)
         if np.isfinite(cloud.log_total(tolerance=1e-8)) and count >= 64 or wanted.sum() > most_points:
             break
     return cloud

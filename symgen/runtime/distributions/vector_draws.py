@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, special
+import scipy
+from scipy import linalg, special
 
 from symgen.runtime.data.rows import less_row
 from symgen.runtime.distributions.lattice import distribution_on
@@ -210,7 +211,7 @@ def _counts_with_a_total(density: VectorDensity, which: np.ndarray, random: np.r
         terms = np.array([_entry_term(density, row, np.zeros(size), entry)(counts, counts) for entry in range(size)])
         terms[np.isnan(terms) | (counts > [[allowed.high[row]] for allowed in density.ranges])] = -np.inf
         # A factor exp(tilt * count) on every entry changes nothing, and can centre the counts on the total.
-        tilt = optimize.minimize_scalar(_log_tilted_mass, args=(terms, counts), bounds=(-700, 700)).x
+        tilt = scipy.optimize.minimize_scalar(_log_tilted_mass, args=(terms, counts), bounds=(-700, 700)).x
         masses = special.softmax(terms + tilt * counts, axis=1)
         later = [np.eye(1, total + 1)[0]]
         for own in masses[:0:-1]:

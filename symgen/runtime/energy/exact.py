@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from symgen.runtime.energy.likelihood import EnergyLikelihood, parameter_units
 from symgen.runtime.errors import Breakdown
@@ -96,7 +96,7 @@ class _Round:
 
         path: list[tuple[float, np.ndarray]] = []
         options = {"maxiter": _MOST_QUASI_NEWTON_STEPS, "ftol": 1e-15, "gtol": _FLAT, "maxcor": 30, "maxls": 40}
-        found = optimize.minimize(loss, 0 * origin, jac=True, method="L-BFGS-B", callback=note, options=options)
+        found = scipy.optimize.minimize(loss, 0 * origin, jac=True, method="L-BFGS-B", callback=note, options=options)
         is_valid = path[-1][0] < self._worst
         return path[-1][1], bool(is_valid and abs(found.jac).max() < _NEARLY_FLAT), path
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from symgen.runtime.errors import Breakdown
 from symgen.runtime.risk.kernels import Constrained
@@ -29,7 +29,7 @@ def require_feasible(
         return
     table = np.column_stack([rows / abs(rows).max(axis=0).clip(min=1e-300), -np.ones(len(rows))])
     bounds = [(None, None)] * len(step) + [(0, None)]
-    found = optimize.linprog(np.eye(1, len(bounds), len(step))[0], table, -values / unit, bounds=bounds)
+    found = scipy.optimize.linprog(np.eye(1, len(bounds), len(step))[0], table, -values / unit, bounds=bounds)
     if found.success and found.fun > _LEAST_VIOLATION:  # The multipliers show the conflict.
         conflict: dict[Constrained, np.ndarray] = {}
         ends = np.cumsum([np.size(linear[own][0]) for own, _ in ways])

@@ -3,7 +3,8 @@
 import math
 
 import numpy as np
-from scipy import linalg, optimize
+import scipy
+from scipy import linalg
 
 from symgen.runtime.numerics.quick import greatest
 from symgen.runtime.numerics.tolerances import LOGLIK_ROUNDING, SAME_OPTIMUM, SINGULAR, STEP_CONVERGED
@@ -110,7 +111,9 @@ def _bounded_step(gradient: np.ndarray, root: np.ndarray, room: np.ndarray, free
     target, step = linalg.lapack.dtrtrs(root, gradient, trans=1)[0], np.zeros(len(room))
     if free < len(room):
         own = root[free:, free:]
-        step[free:] = optimize.nnls(own, target[free:] + own @ room[free:], maxiter=30 * len(own))[0] - room[free:]
+        step[free:] = (
+            scipy.optimize.nnls(own, target[free:] + own @ room[free:], maxiter=30 * len(own))[0] - room[free:]
+        )
     if free:
         step[:free] = linalg.lapack.dtrtrs(root[:free, :free], (target - root @ step)[:free])[0]
     return step

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.numerics.rounding import EPSILON, Rounded
@@ -135,11 +135,11 @@ class DifferencedSurface(Surface):
             # A finite penalty makes the line search step back.
             return (-value, -gradient) if np.isfinite(value + gradient.sum()) else (1 - loglik, 0 * place)
 
-        bounds = optimize.Bounds(
+        bounds = scipy.optimize.Bounds(
             *(np.where(boxed, end / scale, side * np.inf) for end, side in ((self.low, -1), (self.high, 1)))
         )
         options = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": 2000 if self.has_many_ends else 100, "maxcor": 30}
-        found = optimize.minimize(
+        found = scipy.optimize.minimize(
             loss, np.where(boxed, start / scale, 0), jac=True, method="L-BFGS-B", bounds=bounds, options=options
         )
         point = np.where(found.x <= bounds.lb, self.low, np.where(found.x >= bounds.ub, self.high, point_at(found.x)))

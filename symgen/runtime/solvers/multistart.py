@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from symgen.runtime.numerics.tolerances import DIFFERENCE_STEP, LOGLIK_EQUAL, LOGLIK_PLATEAU, LOGLIK_TIE, SAME_OPTIMUM
 from symgen.runtime.solvers.barrier import on_the_boundary
@@ -189,7 +189,7 @@ def _corner(surface: Surface, point: np.ndarray, k: int) -> float | None:
     if not (left := derivative(point[k] - reach)) > 0 > (right := derivative(point[k] + reach)):
         return None
     bracket = point[k] - reach, point[k] + reach
-    corner = optimize.bisect(lambda value: np.nan_to_num(derivative(value)), *bracket, xtol=1e-12 * reach)
+    corner = scipy.optimize.bisect(lambda value: np.nan_to_num(derivative(value)), *bracket, xtol=1e-12 * reach)
     # Closer in, a smooth maximum's derivative vanishes, and a pole's grows.
     jump = derivative(corner - 1e-4 * reach) - derivative(corner + 1e-4 * reach)
     noise = surface.grad_noise(np.where(np.arange(len(point)) == k, corner + 1e-4 * reach, point))[0][k]

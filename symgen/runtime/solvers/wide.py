@@ -8,7 +8,8 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from scipy import linalg, optimize
+import scipy
+from scipy import linalg
 
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.errors import SymgenError
@@ -68,7 +69,7 @@ def wide_maximum(
         return None
     allowed = _GRADIENT_LEFT * abs(loss(start)[1]).max()
     options = {"ftol": 0, "gtol": allowed, "maxiter": 5000, "maxcor": 5}
-    found = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
+    found = scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
     if not abs(found.jac).max() <= 10 * allowed:
         words = "No estimate was found: the search did not converge. Give the columns like scales, or a stronger prior."
         report(refusal=SymgenError(words))

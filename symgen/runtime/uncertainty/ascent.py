@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.numerics.quick import all_hold, any_holds
@@ -267,7 +267,7 @@ def _least_distance(normals: np.ndarray, needs: np.ndarray) -> np.ndarray | None
     """The shortest x with normals @ x >= needs, by Lawson and Hanson's reduction to non-negative least squares."""
     size = needs.max()
     system, target = np.vstack([normals.T, needs / size]), np.eye(normals.shape[1] + 1)[-1]
-    residual = system @ optimize.nnls(system, target, maxiter=30 * len(needs) + 100)[0] - target
+    residual = system @ scipy.optimize.nnls(system, target, maxiter=30 * len(needs) + 100)[0] - target
     return -residual[:-1] / residual[-1] * size if residual[-1] < -SINGULAR else None
 
 

@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.ranges import Range
@@ -121,7 +122,7 @@ def _image(function: Callable[[float], Any], text: str, estimate: float, low: fl
         if not 0 < k < len(points) - 1 or not np.isfinite(bounds := points[[k - 1, k + 1]]).all():
             return float(values[k])
         options = {"xatol": 1e-12 * np.ptp(bounds)}
-        moved = optimize.minimize_scalar(
+        moved = scipy.optimize.minimize_scalar(
             lambda t: -side * function(points[k] + t), bounds=bounds - points[k], options=options
         )
         best = max(-moved.fun, side * values[k])

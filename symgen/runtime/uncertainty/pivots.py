@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from symgen.runtime.numerics.quick import lies_between
 from symgen.runtime.numerics.tolerances import INTEGRAL_ERROR
@@ -25,7 +26,7 @@ def outward_root(function: Callable[[float], float], start: float, stride: float
         if np.isfinite(limit) and abs(far - limit) < 1e-13 * abs(limit - start):
             break
         if function(far) <= 0:
-            return optimize.brentq(function, near, far, xtol=1e-10 * abs(far - near), rtol=1e-15)
+            return scipy.optimize.brentq(function, near, far, xtol=1e-10 * abs(far - near), rtol=1e-15)
         near, stride = far, 2 * stride
     return limit
 
@@ -35,11 +36,11 @@ def chance_of_sign(function: Callable[[Any], Any], grid: np.ndarray, cdf: Callab
     grid = np.sort(grid[np.isfinite(function(grid))])
     k = int(np.argmin(function(grid)))
     left, right = grid[max(k - 1, 0)], grid[min(k + 1, len(grid) - 1)]
-    least = optimize.minimize_scalar(function, bounds=(left, right), options={"xatol": 1e-10 * (right - left)})
+    least = scipy.optimize.minimize_scalar(function, bounds=(left, right), options={"xatol": 1e-10 * (right - left)})
     grid = np.union1d(grid, least.x)
     is_below = function(grid) <= 0
     brackets = ((grid[j], grid[j + 1]) for j in np.flatnonzero(np.diff(is_below)))
-    roots = [optimize.brentq(function, low, high, xtol=1e-12 * (high - low)) for low, high in brackets]
+    roots = [scipy.optimize.brentq(function, low, high, xtol=1e-12 * (high - low)) for low, high in brackets]
     return float(np.diff([0, *(cdf(np.array(roots)) if roots else ()), 1])[int(not is_below[0]) :: 2].sum())
 
 

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from symgen.runtime.numerics.tolerances import DROP_ROUGH, NO_COMPONENT
 from symgen.runtime.uncertainty.ascent import ConstrainedAscent, ProfileOptimum
@@ -49,7 +50,7 @@ def drop_shape(entries: Entries, held: np.ndarray, df: int) -> float:
 def critical_drop(curvature: Curvature, k: int, level: float) -> float:
     if not curvature.on_edge[k]:
         return float(special.gammaincinv(drop_shape(curvature.entries, np.array([k]), 1), level))
-    return optimize.brentq(lambda drop: edge_tail(curvature, k, drop) - (1 - level), 0, 1e3, xtol=1e-13)
+    return scipy.optimize.brentq(lambda drop: edge_tail(curvature, k, drop) - (1 - level), 0, 1e3, xtol=1e-13)
 
 
 def profile_end(modes: Modes, k: int, side: int, drop: float) -> float:

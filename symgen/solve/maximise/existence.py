@@ -159,7 +159,9 @@ def _definite(write: Writer, need: Need) -> Requirement:
             line(write.n, ">", length) if fitted == 1 else line(write.n, ">=", length + fitted),
         )
     outcome = "the likelihood is unbounded" if need.side else "many values fit equally well"
-    reason += (f". Otherwise {outcome}.",)
+    reason += (
+        f". Otherwise {outcome}{', as the spread in a missing direction shrinks to zero' if need.side else ''}.",
+    )
     refusal = (
         f"No estimate of {name} exists: {outcome}, as {{place}}. "
         f"{'Drop a column' if need.side else 'Drop one of those columns'}, or add rows."

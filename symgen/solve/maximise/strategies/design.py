@@ -97,9 +97,9 @@ class Design:
         repeat = ("Newton's method repeats this step, shortened whenever it would lower the likelihood:",)
         working = sp.MatAdd(sp.MatMul(x, before), sp.MatMul(sp.Inverse(d), residual))
         reweighted = say(
-            "Where the weights {} are positive, the step is the weighted least-squares fit of {} on {}. Hence its "
-            "name: "
-            "iteratively reweighted least squares.",
+            "Where the weights {} are positive, the new value is the fit of {} on {} by least squares, with each "
+            "square "
+            "given its weight. Hence the method's name: iteratively reweighted least squares.",
             sp.IndexedBase(d.name)[write.i, write.i], working, x,
         )  # fmt: skip
         return [

@@ -199,9 +199,11 @@ class DefiniteMove(Move):
         write = self.problem.write
         precision = write.plain(self.precision)
         reason = say(
-            "As a function of {}, the log-likelihood is a positive multiple of {} plus a linear term. That is strictly "
-            "concave on the positive definite matrices, so the stationary point is the one maximum.",
+            "As a function of {}, the log-likelihood is a positive multiple of {} plus a linear term. "
+            "Along any line, that logarithm is a constant plus a sum of terms {}, one for each eigenvalue. So it is "
+            "strictly concave on the positive definite matrices, and the stationary point is the one maximum.",
             precision,
             sp.log(sp.Determinant(precision)),
+            sp.log(1 + sp.Mul(*(sp.Symbol(write.names.kept(("along a line", own), *own)) for own in ("ceq", "tsr")))),
         )
         return [Step(MAXIMUM, "concave in the precision", reason, evidence=Evidence.PROVED)]
