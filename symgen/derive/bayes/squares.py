@@ -1,5 +1,7 @@
 """The algebra behind what a completed square leaves over, where the data enter by their mean."""
 
+from collections.abc import Sequence
+
 import sympy as sp
 
 from symgen.algebra.indexed import free_indices
@@ -50,7 +52,7 @@ def _weights(results: PosteriorResults) -> list[sp.Expr] | None:
     """The precisions of the sample's square and of the prior's. For vectors, the multiples of one matrix."""
     stage, joint = results.inference.stages[0], results.inference.joint
     squares = [stage.like(own, stage.space) for own in (joint.n * joint.objective, joint.log_prior)]
-    precisions = [next(iter(own.constants.values())) for own in squares if own]
+    precisions: Sequence[sp.Expr] = [next(iter(own.constants.values())) for own in squares if own]
     if is_matrix(stage.variable):
         precisions, matrices = zip(*(own.as_independent(Mat, as_Add=False) for own in precisions), strict=True)
         precisions = precisions if len(set(matrices)) == 1 else []

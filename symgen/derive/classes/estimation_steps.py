@@ -52,7 +52,12 @@ def own_steps(
     opening = say(
         "The terms of {} that depend on {} are", Words("#objective"), listing([*map(write.whole, parameters)])
     )
-    steps = [Step(section, "own terms", opening, (terms,)), *means, *steps, *(_proofs(stage) if proved else ())]
+    steps = [
+        Step(section, "own terms", opening, (terms,)),
+        *means,
+        *steps,
+        *(_proofs(notation, stage) if proved else ()),
+    ]
     own = {stage.write.ell.name: objective.name, stage.write.profile.name: f"{objective.name}_p"}
     label = {sp.Symbol(objective.name): sp.IndexedBase(objective.name)[notation.k], Words("#objective"): objective}
     return _changed(steps, section, lambda e: renamed(notation.weighted(e, weight, stage), own).xreplace(label))
@@ -80,18 +85,16 @@ def shared_steps(
         opening,
         *_means_in(steps, stage.write.bars.values()),
         *steps,
-        *(_proofs(stage) if noun == "class" else ()),
+        *(_proofs(notation, stage) if noun == "class" else ()),
     ]
     own = {stage.write.ell.name: objective.name, stage.write.profile.name: f"{objective.name}_p"}
     return _changed(steps, section, lambda e: renamed(pooled(e), own))
 
 
-def _proofs(stage: Any) -> list[Step]:
-    return [
-        step
-        for step in stage.steps
-        if step.rule in ("concave quadratic", "concave in the precision", "single crossing")
-    ]
+def _proofs(notation: ClassNotation, stage: Any) -> list[Step]:
+    """None where the two stages take turns, as the best of each is then not proved the best of both."""
+    rules = () if notation.classes.coupled else ("concave quadratic", "concave in the precision", "single crossing")
+    return [step for step in stage.steps if step.rule in rules]
 
 
 def _means_in(steps: list[Step], definitions: Iterable[Line]) -> list[Step]:

@@ -16,7 +16,7 @@ from symgen.solve.information.bound import delta_method
 
 BOUND = "The Cramér–Rao bound"
 LARGE = "Large samples"
-_TILDE = "A marked tilde means approximately distributed as"
+_TILDE = "A marked tilde stands for an approximate distribution"
 
 
 def normal_distribution(mean: sp.Basic, variance: sp.Basic) -> sp.Expr:

@@ -12,7 +12,7 @@ from symgen.derive.information.expectation_steps import by_parts, expectation_st
 from symgen.derive.information.forms import Forms
 from symgen.derive.likelihood.statement import density_call, equality
 from symgen.model.model import Variable
-from symgen.record.steps import Detail, Line, Step, line, listing, result_step, say
+from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
 from symgen.record.written import Bracketed, Call, Expected, Factors, InOrder, Partial, SumOver
 from symgen.solve.information.form import change_in, entry_of
 from symgen.solve.integrate.expectation.distribution import density_of
@@ -137,7 +137,8 @@ def _identity(forms: Forms, definition: str) -> Step:
     write, model = forms.write, forms.write.model
     whole = "probabilities sum" if all(v.space.discrete for v in model.data) else "density integrates"
     first = second = write.plain(model.parameters[0])
-    scores, entries = [score_name(forms, forms.params[0])] * 2, ()
+    scores = [score_name(forms, forms.params[0])] * 2
+    entries: Prose = ()
     if not forms.is_one_number:
         first, second = (sp.Symbol(write.names.kept(("coordinate", own), *own)) for own in _COORDINATES)
         scores = [sp.IndexedBase(write.names.kept("score", "s", "U", "V"))[own] for own in (first, second)]

@@ -252,8 +252,8 @@ class FrozenDistribution:
         if self.rows == 1:
             return getattr(self._only, method)(0, values.ravel()).reshape(shape)[()]
         if self.shifted:
-            first, shifts = self.shifted
-            found = first._each(values - shifts, method) if method == "cdf" else first._each(values, method) + shifts
+            one, shifts = self.shifted
+            found = one._each(values - shifts, method) if method == "cdf" else one._each(values, method) + shifts
             return found.reshape(shape)
         results = np.empty(values.shape)
         for rows, distribution in self._distributions():

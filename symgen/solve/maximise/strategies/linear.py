@@ -198,12 +198,14 @@ class DefiniteMove(Move):
     def proof(self) -> list[Step]:
         write = self.problem.write
         precision = write.plain(self.precision)
+        a, h = (sp.MatrixSymbol(write.names.kept(("on a line", own), *own), 2, 2) for own in ("APQ", "HEF"))
+        s, e = (sp.Symbol(write.names.kept(("on a line", own), *own)) for own in ("sru", "ecq"))
+        along = sp.log(sp.Determinant(sp.MatAdd(a, sp.MatMul(s, h))))
         reason = say(
-            "As a function of {}, the log-likelihood is a positive multiple of {} plus a linear term. "
-            "Along any line, that logarithm is a constant plus a sum of terms {}, one for each eigenvalue. So it is "
-            "strictly concave on the positive definite matrices, and the stationary point is the one maximum.",
-            precision,
-            sp.log(sp.Determinant(precision)),
-            sp.log(1 + sp.Mul(*(sp.Symbol(write.names.kept(("along a line", own), *own)) for own in ("ceq", "tsr")))),
-        )
+            "As a function of {}, the log-likelihood is a positive multiple of {} plus a linear term. Along any line "
+            "of such matrices, {} is {} plus a term {} for each eigenvalue {} of {}. Those are concave in {}, so the "
+            "stationary point is the one maximum.",
+            precision, sp.log(sp.Determinant(precision)), along, sp.log(sp.Determinant(a)), sp.log(1 + s * e), e,
+            sp.MatMul(sp.Inverse(a), h), s,
+        )  # fmt: skip
         return [Step(MAXIMUM, "concave in the precision", reason, evidence=Evidence.PROVED)]
