@@ -14,7 +14,7 @@ chains.options.update(
     names={"prev": "u"},
     remarks=[
         "One observation here is one step of a chain: ",
-        sp.Symbol("u"),
+        sp.Symbol("prev"),
         " is the present symbol, and ",
         sp.Symbol("x"),
         " the next. We classify that step, and suppose that the present symbol alone says nothing of the class.",
