@@ -107,7 +107,7 @@ def _as_ridge(results: PosteriorResults, stage: Integrand) -> list[Step]:
 
 
 def _mode_step(write: Writer, stage: Integrand, score: sp.Expr, setting: Prose) -> Step:
-    name, opening = write.plain(stage.variable), (*setting, ", it") if setting else ("It",)
+    name, opening = write.plain(stage.variable), (*setting, ", the logarithm of the posterior") if setting else ("It",)
     grad = [write.partial(write.ell, stage.variable), "=", write.plain(score)]
     if stage.end is not None:
         falls = stage.space.low == stage.end

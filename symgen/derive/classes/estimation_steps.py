@@ -28,7 +28,8 @@ def proportion_steps(
         "The proportions must meet {}, so their part of {} takes a Lagrange multiplier:", line(total, "=", 1), objective
     )
     closing = say(
-        "So {}, and summing over {} gives {}. The Lagrangian is concave, so this is its maximum.",
+        "So {}, and summing over {} gives {}. The Lagrangian is concave in the proportions, so this is its maximum; "
+        "and it equals their part of the objective wherever they meet the constraint.",
         line(multiplier * pi, "=", size),
         notation.k,
         line(multiplier, "=", write.n),
@@ -93,8 +94,8 @@ def shared_steps(
 
 def _proofs(notation: ClassNotation, stage: Any) -> list[Step]:
     """None where the two stages take turns, as the best of each is then not proved the best of both."""
-    rules = () if notation.classes.coupled else ("concave quadratic", "concave in the precision", "single crossing")
-    return [step for step in stage.steps if step.rule in rules]
+    rules = ("concave quadratic", "concave in the precision", "single crossing", "lagrangian sufficiency")
+    return [] if notation.classes.coupled else [step for step in stage.steps if step.rule in rules]
 
 
 def _means_in(steps: list[Step], definitions: Iterable[Line]) -> list[Step]:

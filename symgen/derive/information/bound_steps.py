@@ -103,7 +103,7 @@ def _of_symmetric(forms: Forms) -> list[Step]:
         words = say(
             "A Kronecker product is inverted factor by factor, so the inverse has the block {} for {}. To pick out "
             "the entry {}, let {} have a half there and a half at {}, or a one if {}. Its quadratic form then has four "
-            "terms, equal in pairs:",
+            "terms, equal in pairs; on the diagonal they merge into one:",
             Factors(scale, sp.KroneckerProduct(left, right)), forms.write.plain(variable.symbol),
             sp.Tuple(j + 1, k + 1), u,
             sp.Tuple(k + 1, j + 1), line(j + 1, "=", k + 1),
@@ -321,5 +321,12 @@ def _invariance(forms: Forms, targets: list[sp.Expr] | None) -> list[Step]:
         if (variance := delta_method(forms.information, forms.bound, target)) is not None and size(variance) < 40:
             distribution = normal_distribution(forms.mean(target), forms.mean(variance / forms.n))
             example = line(forms.mean(target, model.parameters), "approx distributed", distribution)
-            return [Step(LARGE, "delta method", (*reason, f" {_TILDE}. For example, in large samples,"), (example,))]
+            return [
+                Step(
+                    LARGE,
+                    "delta method",
+                    (*reason, f" {'' if model.given else f'{_TILDE}. '}For example, in large samples,"),
+                    (example,),
+                )
+            ]
     return [Step(LARGE, "delta method", reason)]

@@ -120,7 +120,8 @@ def _sufficiency(write: Writer, objective: sp.Expr) -> list[Step]:
     statistics += [write.mean(extreme(side, variable.symbol)) for variable, side in moving]
     several = statistics[1:] or any(map(free_indices, means))
     reason = say(
-        "Up to a factor without parameters, the likelihood depends on the data only through {}, so {}.",
+        "Up to a factor without parameters, the likelihood depends on the data only through {}. So by the "
+        "factorisation theorem {}: the rest of the sample says nothing more about the parameters.",
         listing(statistics),
         "these statistics are sufficient" if several else "this statistic is sufficient",
     )

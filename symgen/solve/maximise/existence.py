@@ -1,6 +1,6 @@
 """What a sample must satisfy for the estimate to exist: for the sheet, and for the estimator to check."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import sympy as sp
@@ -37,7 +37,7 @@ def requirements(
     return list(found.values())
 
 
-def closing_words(needs: Iterable[Need], stated: bool, is_numerical: bool) -> list[Step]:
+def closing_words(needs: Sequence[Need], stated: bool, is_numerical: bool) -> list[Step]:
     """`stated` says whether some condition stands on the sheet already."""
     if any(need.margin is sp.nan for need in needs):
         words = (
@@ -45,13 +45,18 @@ def closing_words(needs: Iterable[Need], stated: bool, is_numerical: bool) -> li
             "end of the parameter space, and then there is no estimate."
         )
         return [Step(EXISTENCE, "open question", (words,))]
-    words = "The estimate exists for every sample from the support."
-    if is_numerical:
-        words += (
-            " Take limits in the derivative: it is positive near an open lower end of the space, and negative near an "
-            "open upper end. So the likelihood cannot keep rising towards either."
+    limits = (
+        " Take limits in the derivative: it is positive near an open lower end of the space, and negative near an "
+        "open upper end. So the likelihood cannot keep rising towards either."
+    )
+    if stated:
+        return (
+            [Step(EXISTENCE, "otherwise", (f"Suppose that this holds.{limits}",))]
+            if any(n.is_limit for n in needs)
+            else []
         )
-    return [] if stated else [Step(EXISTENCE, "always", (words,), evidence=Evidence.PROVED)]
+    words = "The estimate exists for every sample from the support." + (limits if is_numerical else "")
+    return [Step(EXISTENCE, "always", (words,), evidence=Evidence.PROVED)]
 
 
 def inequality(write: Writer, margin: sp.Expr, strict: bool = True) -> Line:
@@ -99,6 +104,9 @@ def _positive(write: Writer, margin: sp.Expr, need: Need, tied: bool) -> Require
         )
         outcome = f"the likelihood keeps rising as {name} {way}"
         prose = say("The likelihood keeps rising as {}", line(shown, "to", write.plain(end)))
+        if need.is_limit:
+            words = "The derivative needs a {} limit as {}, or the likelihood keeps rising. So there is no estimate"
+            prose = say(words, "negative" if need.side > 0 else "positive", line(shown, "to", write.plain(end)))
     left, relation, right = _sides(margin)
     covariate = _lone_covariate(write, margin)
     equal = "observations" if covariate is None else f"values of {covariate.name}"

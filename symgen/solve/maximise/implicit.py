@@ -178,5 +178,5 @@ def _sign_change(problem: Problem, parameter: sp.Expr, score: sp.Expr) -> tuple[
     space, needs = problem.feasible(parameter), []
     for side in (side for side in SIDES if space.is_open(side)):
         limit = limit_at(score, parameter, space.end(side), side, problem.signs)
-        needs.append(Need(sp.nan if limit is None else -side * limit, parameter, side))
+        needs.append(Need(sp.nan if limit is None else -side * limit, parameter, side, True))
     return tuple(needs)

@@ -26,6 +26,8 @@ class Need:
     parameter: sp.Expr
     side: int = 0
     """The end to which the parameter runs otherwise, if it is one end."""
+    is_limit: bool = False
+    """Whether the margin is the limit of the derivative at that end, up to its sign."""
 
 
 @dataclass(frozen=True)

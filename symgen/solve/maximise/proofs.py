@@ -25,6 +25,8 @@ from symgen.solve.maximise.concavity import is_concave
 from symgen.solve.maximise.natural import is_full_and_regular, natural_form
 from symgen.solve.maximise.problem import MAXIMUM, Problem
 
+_BY_STIRLING = "by Stirling's bounds"
+
 
 def falling_score(problem: Problem) -> tuple[Step, sp.Expr] | None:
     """One unknown, whose score times a positive factor never rises. Returns that product too."""
@@ -39,7 +41,7 @@ def falling_score(problem: Problem) -> tuple[Step, sp.Expr] | None:
         grad = reaverage(derivative(scaled, parameter), write.model.parameters)
         forms = {
             with_spread(grad, signs): "by the Cauchy–Schwarz inequality",
-            bottom_up(grad, lambda f: with_stirling(f) if isinstance(f, sp.polygamma) else f): "by Stirling's series",
+            bottom_up(grad, lambda f: with_stirling(f) if isinstance(f, sp.polygamma) else f): _BY_STIRLING,
             grad: "",
         }
         note = next(
@@ -54,6 +56,17 @@ def falling_score(problem: Problem) -> tuple[Step, sp.Expr] | None:
             shown = write.partial(problem.label, parameter, parameter)
             claim = say("The {} is concave in {}", "log-likelihood" if problem.label == write.ell else "profile", name)
         reason = say("{}, so a stationary point is the highest point:", claim)
+        if note == _BY_STIRLING:
+            z = sp.Symbol(write.names.kept("any number", "z", "t", "u"))
+            bounds = line(1 / (2 * z), "<", sp.log(z) - sp.polygamma(0, z), "<", 1 / z)
+            slope = line(sp.polygamma(1, z), ">", 1 / z + 1 / (2 * z**2))
+            reason = say(
+                "Stirling's series gives the standard bounds {} and {}, for every {}. {}",
+                bounds,
+                slope,
+                line(z, ">", 0),
+                reason,
+            )
         lines = (line(shown, "=", problem.total(grad), "<=", 0, note=note),)
         before = sp.Derivative(problem.in_sums(scaled), name) if parameter.is_Symbol else None
         return Step(
