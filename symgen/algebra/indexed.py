@@ -5,6 +5,7 @@ inside its own, so equal sums are equal expressions, and a free index is never c
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from itertools import count
 from typing import Any
 
@@ -119,6 +120,7 @@ def bind(kind: type[Binder], body: sp.Expr, index: Index) -> Binder:
     return kind(body.xreplace({index: bound}), bound)
 
 
+@lru_cache(maxsize=2**13, typed=True)
 def free_indices(expr: sp.Basic) -> tuple[Index, ...]:
     """In order of first appearance."""
     if isinstance(expr, Index):

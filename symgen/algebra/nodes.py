@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any
 
 import sympy as sp
@@ -11,9 +12,15 @@ class Observed(sp.Symbol):
     """A variable that takes a new value in each row."""
 
 
+@lru_cache(maxsize=2**13, typed=True)
+def _free_symbols(expr: sp.Basic) -> frozenset[sp.Basic]:
+    """SymPy walks the whole expression each time."""
+    return frozenset(expr.free_symbols)
+
+
 def varies(expr: sp.Basic) -> bool:
     """Whether the expression differs from row to row."""
-    return any(isinstance(symbol, Observed) for symbol in expr.free_symbols)
+    return any(isinstance(symbol, Observed) for symbol in _free_symbols(expr))
 
 
 class Part(sp.Expr):
@@ -36,7 +43,7 @@ def symbol_of(variable: sp.Basic) -> sp.Basic:
 
 def holds(expr: sp.Basic, variables: Iterable[sp.Basic]) -> bool:
     """Whether the expression depends on any of the variables, through any entry."""
-    return not expr.free_symbols.isdisjoint(map(symbol_of, variables))
+    return not _free_symbols(expr).isdisjoint(map(symbol_of, variables))
 
 
 class Reduction(sp.Expr):

@@ -1,6 +1,11 @@
 """The sign oracle: map each range onto positive symbols, factor, and read the signs."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from fractions import Fraction
+from functools import reduce
+from operator import add, mul
+from random import Random
 
 import sympy as sp
 
@@ -24,6 +29,7 @@ from symgen.algebra.nodes import (
 from symgen.algebra.spaces import SIDES, Space
 from symgen.algebra.tails import Phi
 
+_TRIED_POINTS = 6
 MAX_SIZE = 160
 """Larger expressions get no verdict, which bounds the work."""
 MAX_TERMS = 2000
@@ -62,6 +68,8 @@ class Signs:
         self._typical = {key.symbol: key for key in self.spaces if isinstance(key, Entry)}
         self._signs: dict[tuple[sp.Expr, int], int | None] = {}
         self._transforms: dict[sp.Expr, sp.Expr] = {}
+        self._free: set[sp.Expr] = set()
+        """The independent symbols in the transforms."""
 
     def assuming(self, spaces: Mapping[sp.Expr, Space]) -> "Signs":
         return Signs({**self.spaces, **spaces}, self.identities)
@@ -184,7 +192,7 @@ class Signs:
         return 1 if expr.is_nonnegative else None
 
     def _by_transform(self, expr: sp.Expr) -> int | None:
-        if not (expr.is_Add or expr.is_Mul):
+        if not (expr.is_Add or expr.is_Mul) or self._takes_both_signs(expr):
             return None
         transformed = sp.together(self._transformed(expr))
         if transformed.has(sp.nan, sp.zoo):
@@ -196,6 +204,35 @@ class Signs:
                 return None
             product *= sign
         return product
+
+    def _takes_both_signs(self, expr: sp.Expr) -> bool:
+        """Whether its transform does, at a few points. That is far quicker than to fail at a proof."""
+        random, seen = Random(0), set()
+
+        def value(node: sp.Expr) -> Fraction:
+            if node.is_Rational:
+                return Fraction(node.p, node.q)
+            if node.is_Add or node.is_Mul:
+                return reduce(add if node.is_Add else mul, map(value, node.args))
+            if node.is_Pow and node.exp.is_Integer and abs(node.exp) <= MAX_DEGREE:
+                return value(node.base) ** int(node.exp)
+            if node not in point:
+                if node in self._free:
+                    size = Fraction(random.randint(1, 9), random.randint(1, 9)) * Fraction(16) ** random.randint(-1, 1)
+                    point[node] = size if node.is_positive else size * random.choice((-1, 1))
+                elif (own := self._transformed(node)) == node:
+                    raise ArithmeticError
+                else:
+                    point[node] = value(own)
+            return point[node]
+
+        for _ in range(_TRIED_POINTS):
+            point: dict[sp.Expr, Fraction] = {}
+            with suppress(ArithmeticError):
+                seen.add((found := value(expr)) and found / abs(found))
+            if {-1, 1} <= seen:
+                return True
+        return False
 
     def _row_by_row(self, expr: sp.Expr, effort: int) -> int | None:
         """A mean has the sign that all its rows share."""
@@ -234,9 +271,9 @@ class Signs:
             if multiple.is_Integer and multiple != 1 and abs(multiple) < 6 and rest != 1:
                 return self._transformed(base**rest) ** multiple
         if expr not in self._transforms:
-            self._transforms[expr] = sp.Dummy(real=True)
+            self._transforms[expr], u = sp.Dummy(real=True), sp.Dummy(positive=True)
+            self._free |= {self._transforms[expr], u}
             low, high = map(self._transformed, self._range(expr))
-            u = sp.Dummy(positive=True)
             if low is not -sp.oo:
                 self._transforms[expr] = low + u if high is sp.oo else (low + high * u) / (1 + u)
             elif high is not sp.oo:

@@ -1,6 +1,7 @@
 """Put expressions in the shape that a textbook has, without looking inside their statistics."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import sympy as sp
 
@@ -42,6 +43,7 @@ def multiplied_out(expr: sp.Expr) -> sp.Expr:
     return product
 
 
+@lru_cache(maxsize=2**11, typed=True)
 def factored(expr: sp.Expr) -> sp.Expr:
     if size(expr) > MAX_SIZE or not expr.is_commutative:
         return expr

@@ -48,6 +48,7 @@ Values = Mapping[Any, Any]
 Notation with no formula, such as E[y | x], is under the term itself. Or else a function of the term and the values
 is under the name at its head, as for f(x_i; mu_k).
 """
+Evaluator = Callable[[Values], Any]
 
 
 class Array(NamedTuple):
@@ -115,34 +116,67 @@ def central_difference(function: Callable[[Any], Any], point: Any, order: int = 
 
 
 def _evaluate(expr: sp.Basic, values: Values) -> Any:
+    return _evaluator(expr)(values)
+
+
+@lru_cache(maxsize=2**13, typed=True)
+def _evaluator(expr: sp.Basic) -> Evaluator:
+    """A formula is read once, as it is evaluated for many rows and points."""
     if isinstance(expr, _NAMED):
-        return mp.convert(values[_key(expr)])
-    if expr.is_Rational:
-        return _fraction(expr.p, expr.q)
+        return partial(_number, _key(expr))
     if not expr.args:
-        return bool(expr) if expr.is_Boolean else NUMBERS.get(expr) or mp.mpf(str(expr.evalf(50)))
+        value = mp.mpf(expr.p) / expr.q if expr.is_Rational else bool(expr) if expr.is_Boolean else NUMBERS.get(expr)
+        return (lambda values: mp.mpf(str(expr.evalf(50)))) if value is None else lambda values: value
+    if type(expr) in (sp.Add, InOrder):
+        return _total(expr)
+    if type(expr) in (sp.Mul, Factors):
+        return _product(expr)
     if form := _FORMS.get(type(expr)):
-        return form(expr, values)
-    args = [_evaluate(arg, values) for arg in expr.args]
-    if expr.is_Relational:
-        return RELATIONS[expr.rel_op](*args)
-    if isinstance(expr, Restricted):
-        return restricted_value(expr.func, *args)
-    name = type(expr).__name__
-    if not (function := FUNCTIONS.get(name) or getattr(mp, name, None)):
-        raise SymgenError(f"symgen cannot evaluate the function {name}. Write the density without it.")
-    return function(*args)
+        return partial(form, expr)
+    parts, name = [*map(_evaluator, expr.args)], type(expr).__name__
+    if expr.is_Relational or isinstance(expr, Restricted):
+        function = RELATIONS[expr.rel_op] if expr.is_Relational else partial(restricted_value, expr.func)
+    else:
+        function = FUNCTIONS.get(name) or getattr(mp, name, None) or partial(_unknown, name)
+
+    def applied(values: Values) -> Any:
+        return function(*[part(values) for part in parts])
+
+    return _with_last_kept(applied, [*map(_key, expr.free_symbols)]) if _is_of_numbers(expr) else applied
+
+
+def _number(name: str, values: Values) -> Any:
+    return value if type(value := values[name]) is mp.mpf else mp.convert(value)
+
+
+def _unknown(name: str, *arguments: Any) -> None:
+    raise SymgenError(f"symgen cannot evaluate the function {name}. Write the density without it.")
+
+
+def _is_of_numbers(expr: sp.Basic) -> bool:
+    """Whether its value depends on nothing but the numbers that its symbols stand for."""
+    is_plain = type(expr) in (sp.Add, sp.Mul, sp.Pow) or (isinstance(expr, sp.Function) and type(expr) not in _FORMS)
+    return all(map(_is_of_numbers, expr.args)) if is_plain else not expr.args
+
+
+def _with_last_kept(evaluate: Evaluator, names: Sequence[str]) -> Evaluator:
+    """A function of the parameters alone is the same for each row."""
+    last: tuple[list[Any] | None, Any] = None, None
+
+    def recalled(values: Values) -> Any:
+        nonlocal last
+        (before, value), inputs = last, [values[name] for name in names]
+        if before is None or not all(map(operator.is_, before, inputs)):
+            last = inputs, (value := evaluate(values))
+        return value
+
+    return recalled
 
 
 @lru_cache(maxsize=1024)
 def _key(symbol: sp.Symbol) -> str:
     """Cached, as SymPy runs its whole printer for a name."""
     return str(symbol)
-
-
-@lru_cache(maxsize=1024)
-def _fraction(above: int, below: int) -> Any:
-    return mp.mpf(above) / below
 
 
 def _whole(expr: sp.Basic, values: Values) -> int:
@@ -162,7 +196,7 @@ def _indexed(expr: sp.Indexed, values: Values) -> Any:
         return entry(expr, values)
     for index in expr.indices:
         entry = entry[_whole(index, values) - 1]
-    return mp.convert(entry)
+    return entry if type(entry) is mp.mpf else mp.convert(entry)
 
 
 def _looked_up(term: Written, values: Values) -> Any:
@@ -195,30 +229,40 @@ def _matrix_sum(expr: MatrixSum, values: Values) -> np.ndarray:
     return reduce(operator.add, (_evaluate(body, {**values, _key(index): k}) for k in _span(low, high, values)))
 
 
-def _total(expr: sp.Add, values: Values) -> Any:
+def _total(expr: sp.Add) -> Evaluator:
     """An error function counts as its limit and its tail, so that two far tails keep their difference."""
-    terms, tails = [], []
-    for term in expr.args:
-        scale, function = term.as_coeff_Mul() if term.is_Mul else (sp.S.One, term)
-        if (name := type(function).__name__) in TAILS:
+    pairs = [term.as_coeff_Mul() if term.is_Mul else (sp.S.One, term) for term in expr.args]
+    errors = [(scale, function) for scale, function in pairs if type(function).__name__ in TAILS]
+    others = [_evaluator(term) for term, own in zip(expr.args, pairs, strict=True) if own not in errors]
+
+    def total(values: Values) -> Any:
+        terms, tails = [term(values) for term in others], []
+        for scale, function in errors:
             size, z = _evaluate(scale, values), _evaluate(function.args[0], values)
             z = z * mp.inf if abs(z) > 1e100 else z  # mpmath's tails overflow there.
-            limit, tail = TAILS[name](z, mp.sign(z)) if abs(z) > 1 else (0, _evaluate(function, values))
+            far = TAILS[type(function).__name__]
+            limit, tail = far(z, mp.sign(z)) if abs(z) > 1 else (0, _evaluate(function, values))
             terms.append(size * limit)
             tails.append(size * tail)
-        else:
-            terms.append(_evaluate(term, values))
-    return mp.fsum(terms) + mp.fsum(tails)
+        return mp.fsum(terms) + mp.fsum(tails) if tails else mp.fsum(terms)
+
+    return total
 
 
-def _product(expr: sp.Mul, values: Values) -> Any:
+def _product(expr: sp.Mul) -> Evaluator:
     """A term that an indicator switches off is absent, and so is 0 log 0."""
-    if any(isinstance(factor, Indicator) and not _evaluate(factor, values) for factor in expr.args):
-        return mp.zero
-    factors = [_evaluate(factor, values) for factor in expr.args]
-    if 0 in factors and (any(isinstance(f, sp.log) for f in expr.args) or (-mp.inf in factors and expr.has(sp.log))):
-        return mp.zero
-    return reduce(operator.mul, factors)
+    parts, switches = [*map(_evaluator, expr.args)], [_evaluator(f) for f in expr.args if isinstance(f, Indicator)]
+    is_times_log, has_log = any(isinstance(factor, sp.log) for factor in expr.args), expr.has(sp.log)
+
+    def product(values: Values) -> Any:
+        if switches and not all(switch(values) for switch in switches):
+            return mp.zero
+        factors = [part(values) for part in parts]
+        if has_log and not all(factors) and (is_times_log or -mp.inf in factors):
+            return mp.zero
+        return reduce(operator.mul, factors)
+
+    return product
 
 
 def _remembered(form: Callable[[Any, Values], Any], expr: sp.Basic, values: Values) -> Any:
@@ -318,8 +362,6 @@ POINTS = "#points"
 """The key of a few values of the variables of integration, for a formula that has no closed form."""
 
 _FORMS: dict[type, Callable[[Any, Values], Any]] = {
-    sp.Add: _total,
-    sp.Mul: _product,
     sp.ImmutableMatrix: lambda expr, values: np.array([[_evaluate(e, values) for e in row] for row in expr.tolist()]),
     sp.BlockMatrix: lambda expr, values: np.block(
         [[_evaluate(b, values) for b in row] for row in expr.blocks.tolist()]
@@ -339,8 +381,6 @@ _FORMS: dict[type, Callable[[Any, Values], Any]] = {
     sp.Derivative: _derivative,
     sp.Subs: _substituted,
     Ordered: _ordered,
-    InOrder: _total,
-    Factors: _product,
     Ratio: lambda expr, values: _evaluate(expr.args[0], values) / _evaluate(expr.args[1], values),
     **dict.fromkeys((Bracketed, sp.UnevaluatedExpr), lambda expr, values: _evaluate(expr.args[0], values)),
     AsMatrix: lambda expr, values: np.reshape(

@@ -39,7 +39,7 @@ def _power(base: Any, power: Any) -> Any:
     """mpmath would reach a huge whole power by squaring, with ever more digits."""
     if mp.mag(power) > 64 and base != 1 and base != 0:
         return mp.exp(_tamed(power * mp.log(base)))
-    return mp.power(base, power)
+    return base**power if type(base) is type(power) is mp.mpf else mp.power(base, power)
 
 
 NUMBERS = {sp.pi: mp.pi, sp.E: mp.e, sp.oo: mp.inf, -sp.oo: -mp.inf, sp.zoo: mp.nan, sp.nan: mp.nan}
