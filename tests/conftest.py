@@ -8,6 +8,7 @@ import pytest
 import symgen as sg
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Else each command that a test runs compiles the package again.
+os.environ.setdefault("SYMPY_CACHE_SIZE", "20000")  # Many tests derive the same families. symgen imports SymPy later.
 gc.set_threshold(50_000)  # SymPy's caches make each full collection slow.
 
 

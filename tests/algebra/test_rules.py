@@ -34,6 +34,8 @@ from symgen.algebra.matrices import (
 )
 from symgen.algebra.matrix_calculus import merged_means
 from symgen.algebra.nodes import Avg, mean_of
+from symgen.algebra.predictor import ETA, concavity
+from symgen.algebra.signs import Signs
 from tests.algebra.concrete import MODEL, NODES, SIZES, assert_close, value, values_at
 
 K, d, g, y, s, x, u, v, A, B, S, W = (NODES[name] for name in "KdgysxuvABSW")
@@ -132,3 +134,17 @@ def test_a_wrong_rule_is_noticed():
     values = values_at(SIZES[1], np.random.default_rng(0))
     with pytest.raises(AssertionError):
         assert_close(value(Tp(A) * Tp(B), values), value(Tp(A * B), values))
+
+
+@pytest.mark.parametrize(
+    ("chance", "is_log_concave"),
+    [
+        (1 - sp.exp(-sp.exp(ETA)), True),
+        (1 - sp.exp(-sp.exp(-ETA)), True),
+        (2 - sp.exp(-sp.exp(ETA)), False),
+        (1 + sp.exp(ETA), False),
+        (sp.S.Half + sp.atan(ETA) / sp.pi, False),
+    ],
+)
+def test_only_a_whole_tail_of_a_log_concave_function_is_proved_log_concave(chance, is_log_concave):
+    assert (concavity(sp.log(chance), Signs({})) is not None) == is_log_concave

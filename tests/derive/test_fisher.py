@@ -206,3 +206,7 @@ def test_a_planted_error_is_caught(monkeypatch):
     for verb in (sg.fisher, sg.kl):
         with pytest.raises(ValueError, match="own check failed"):
             verb(sg.catalog.geometric)
+
+
+def test_the_example_of_a_bias_has_its_true_digits():
+    assert "0.922746" in sg.fisher(sg.catalog.normal).text()

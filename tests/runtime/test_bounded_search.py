@@ -62,3 +62,16 @@ def test_a_wide_penalised_fit_is_stationary_whatever_its_units():
         table = random.normal(size=(600, 210)) * units
         found = estimator.fit(values, x=table).params["w"]
         assert (values - special.expit(table @ found)) @ table == pytest.approx(found, abs=1e-6)
+
+
+def test_non_negative_weights_with_an_unknown_scale_have_one_maximum():
+    y, d, sigma = sp.symbols("y d sigma")
+    x, w = sp.MatrixSymbol("x", d, 1), sp.MatrixSymbol("w", d, 1)
+    density = sp.exp(-((y - sp.Trace(w.T * x)) ** 2) / (2 * sigma**2)) / (sp.sqrt(2 * sp.pi) * sigma)
+    family = sg.Family(density, data={y: sg.Real}, given={x: sg.Real}, params={w: sg.NonNegative, sigma: sg.Positive})
+    table = np.random.default_rng(0).normal(size=(60, 7))
+    fit = sg.mle(family).compile().fit(table[:, 0], x=table[:, 1:])
+    weights, misfit = optimize.nnls(table[:, 1:], table[:, 0])
+    assert fit.starts is None
+    assert fit.params["w"] == pytest.approx(weights, abs=1e-10)
+    assert fit.params["sigma"] == pytest.approx(misfit / np.sqrt(60))

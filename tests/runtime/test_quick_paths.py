@@ -20,6 +20,7 @@ from symgen.runtime.data.rows import Rows
 from symgen.runtime.numerics import quick
 from symgen.runtime.numerics.accuracy import _bound_over
 from symgen.runtime.numerics.enclosure import Enclosed
+from symgen.runtime.numerics.linear import are_definite
 from symgen.runtime.numerics.stacked import Stacked, for_all
 from symgen.runtime.solvers.least_squares import moments_of
 
@@ -320,3 +321,11 @@ def test_a_kept_bound_holds_for_all_inputs_of_its_magnitudes(random):
 @pytest.mark.parametrize("branch", [lambda a: a > 1.5, lambda a: a.value > 0, lambda a: float(a.value), np.floor])
 def test_no_bound_is_kept_for_a_formula_that_branches_on_a_value(branch):
     assert _bound_over(lambda a: a if branch(a) else -a, ((), 1.0, 2.0)) is None
+
+
+def test_many_small_matrices_are_told_definite_as_by_their_eigenvalues():
+    roots = np.random.default_rng(0).normal(size=(300, 4, 4))
+    matrices = roots @ roots.mT - 0.1 * np.eye(4)
+    expected = np.linalg.eigvalsh(matrices)[:, 0] > 0
+    assert 0 < expected.sum() < 300
+    assert np.array_equal(are_definite(matrices), expected)
