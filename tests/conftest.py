@@ -21,6 +21,8 @@ def pytest_collection_modifyitems(config, items):
         swept = [(item, mark) for item in items if (mark := item.get_closest_marker("sweep"))]
         left_out = {item for k, (item, mark) in enumerate(swept) if k % mark.kwargs.get("one_in", 3)}
         left_out |= {item for item in items if item.get_closest_marker("thorough")}
+        if config.getoption("markexpr") != "slow":
+            left_out |= {item for item in items if item.get_closest_marker("slow")}
         config.hook.pytest_deselected(items=left_out)
         items[:] = [item for item in items if item not in left_out]
 

@@ -15,6 +15,8 @@ from distributed import Client, LocalCluster
 import symgen as sg
 from symgen.backends.cluster import ClusterRows, Parcel
 
+pytestmark = pytest.mark.slow
+
 N = 12_000
 random = np.random.default_rng(0)
 LINE, WAITS, TABLE = random.normal(size=N), random.weibull(1.5, N), random.normal(size=(N, 3))

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(0)
 HOMES = pd.DataFrame(RANDOM.normal(size=(30, 3)), columns=["area", "price", "age"])
 ROWS = HOMES.to_numpy()

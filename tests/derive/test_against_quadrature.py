@@ -10,6 +10,8 @@ import symgen as sg
 from tests.expected import Scalar, value
 from tests.invented import invent
 
+pytestmark = pytest.mark.slow
+
 LONG = int(os.environ.get("SYMGEN_INVENTED", "0"))
 SCALAR = [
     name

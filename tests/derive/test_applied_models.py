@@ -9,6 +9,8 @@ from scipy import optimize, special, stats
 
 import symgen as sg
 
+pytestmark = pytest.mark.slow
+
 x, y, a, b, c, k, j, N, lam = sp.symbols("x y a b c k j N lam")
 DOSES = np.repeat([0.0, 5, 25, 100, 400, 1000], 5)
 

@@ -12,6 +12,8 @@ import symgen as sg
 from symgen.verify.claims import check_steps
 from tests.array_cases import indexed
 
+pytestmark = pytest.mark.slow
+
 random = np.random.default_rng(0)
 VECTORS = random.normal(size=(60, 3)) @ [[1, 0.5, 0], [0, 1, 0.3], [0, 0, 2]] + [1, -1, 0.5]
 # The first chunk of rows has seen only two of the labels.

@@ -8,6 +8,8 @@ import symgen as sg
 from symgen.verify.claims import check_steps
 from tests.array_cases import indexed, links, regressions, vectors
 
+pytestmark = pytest.mark.slow
+
 CASES = indexed.CASES | vectors.CASES | regressions.CASES | links.CASES
 
 

@@ -9,6 +9,8 @@ import symgen as sg
 from symgen.verify.claims import check_steps
 from tests.oracle import assert_is_maximum, log_likelihood_of
 
+pytestmark = pytest.mark.slow
+
 x, y, a, b, c, p, mu, rho, sigma, theta, delta, d = sp.symbols("x y a b c p mu rho sigma theta delta d")
 random = np.random.default_rng(3)
 PAIRS = random.normal(size=(30, 2)) @ [[1, 0.6], [0, 1.5]]

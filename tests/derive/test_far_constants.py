@@ -7,6 +7,8 @@ from scipy import special, stats
 
 import symgen as sg
 
+pytestmark = pytest.mark.slow
+
 x, z, a, b, t = sp.symbols("x z a b t")
 
 

@@ -8,6 +8,8 @@ from scipy import stats
 import symgen as sg
 from symgen.verify.evaluate import mp
 
+pytestmark = pytest.mark.slow
+
 x, y, a, b, t, sigma = sp.symbols("x y a b t sigma")
 
 

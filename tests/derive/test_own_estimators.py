@@ -12,6 +12,8 @@ from symgen.derive.information import interval_steps
 from symgen.derive.information.efficiency_steps import bound_for
 from symgen.solve.information.estimator_moments import EstimatorMoments
 
+pytestmark = pytest.mark.slow
+
 
 def last_terms(derivation, rule):
     return [[str(own.terms[-1]) for own in step.lines] for step in derivation.steps if step.rule == rule]

@@ -12,6 +12,8 @@ import sympy as sp
 import symgen as sg
 from tests.derive.joints import two_vectors, vector_and_number
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(0)
 ROWS = RANDOM.normal(size=(80, 5)) @ RANDOM.normal(size=(5, 5)) + 3
 NORMAL = sg.catalog.multivariate_normal

@@ -26,6 +26,8 @@ from symgen.runtime.joint.starts import Starts
 from symgen.runtime.joint.sweeps import Sweeps
 from tests.infer import models
 
+pytestmark = pytest.mark.slow
+
 WINE = load_wine().data
 STANDARD = stats.zscore(WINE)
 NILE = sm.datasets.nile.load_pandas().data["volume"].to_numpy()

@@ -12,6 +12,8 @@ from symgen.runtime.distributions.masses import log_mass, mass_ratio
 from symgen.runtime.numerics.functions import log_gamma_between
 from tests.scalar_peers import KNOWN, PEERS
 
+pytestmark = pytest.mark.slow
+
 INF = np.inf
 
 

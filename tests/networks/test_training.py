@@ -19,6 +19,8 @@ from symgen.derive.networks import checks
 from symgen.verify.claims import Fault
 from tests.networks.declarations import autoencoder, d, decoder, layer, logistic_game, of_z, q, sigma, weights, x, z
 
+pytestmark = pytest.mark.slow
+
 vae, gan = cache(autoencoder), cache(logistic_game)
 DIGITS = load_digits().data
 GAUSSIAN = np.random.default_rng(0).multivariate_normal([3, -10], [[2, 1.2], [1.2, 1.5]], 2000)

@@ -16,6 +16,8 @@ from symgen.runtime.data import passes
 from tests.precise import log_of, mp, settled
 from tests.scipy_families import CASES
 
+pytestmark = pytest.mark.slow
+
 x, a, b, c, m, s = sp.symbols("x a b c m s")
 R, P = sg.Real, sg.Positive
 SCORES = stats.norm.ppf((np.arange(20) + 0.5) / 20)

@@ -17,6 +17,8 @@ from symgen.model.model import model_of
 from tests.precise import is_right, log_of, magnitude, mp, settled, trials, value_of
 from tests.scipy_families import CASES
 
+pytestmark = pytest.mark.slow
+
 CATALOGUE = sg.catalog.families()
 SCALAR = {name: case.family for name, case in CASES.items()} | {n: f for n, f in CATALOGUE.items() if not f.sizes}
 x, a = sp.symbols("x a")

@@ -8,6 +8,8 @@ from scipy import optimize, special, stats
 import symgen as sg
 from symgen.runtime.numerics.functions import log_upper_gamma
 
+pytestmark = pytest.mark.slow
+
 x, y, b, k, m, s = sp.symbols("x y b k m s")
 
 

@@ -316,6 +316,12 @@ def test_the_standard_error_where_both_ends_move():
     assert fit.stderr["theta"] == pytest.approx(1 / (2 * 200 * at_the_end), rel=1e-3)
 
 
+@pytest.mark.parametrize("waits", [[1.0, 3.0], [0.2, 0.5, 4.0]])
+def test_an_exact_interval_from_a_few_observations(compiled, waits):
+    ends = np.array(stats.gamma.interval(0.95, len(waits))) / sum(waits)
+    assert compiled("exponential").fit(waits).interval(0.95, "exact")["lambda"] == pytest.approx(ends, rel=2e-6)
+
+
 @pytest.mark.parametrize("level", [0.95, 0.999, 0.9999])
 def test_an_exact_interval_from_one_observation(level):
     fit = sg.mle(sg.catalog.normal.fix(mu=0)).compile().fit([1.5])

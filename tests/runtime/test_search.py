@@ -12,6 +12,8 @@ import symgen as sg
 from tests.curves import CURVES
 from tests.scipy_families import CASES
 
+pytestmark = pytest.mark.slow
+
 x, y, t, a, b, c, m, p, s, d, k, lam = sp.symbols("x y t a b c m p s d k lam")
 R, P, rng = sg.Real, sg.Positive, np.random.default_rng
 row, w, u, v = (sp.MatrixSymbol(name, size, 1) for name, size in zip("xwuv", (d, d, k, k), strict=True))

@@ -12,6 +12,8 @@ from statsmodels.tools.numdiff import approx_hess3
 
 import symgen as sg
 
+pytestmark = pytest.mark.slow
+
 x, y, a, b, c, m, s = sp.symbols("x y a b c m s")
 R, P, z = sg.Real, sg.Positive, (x - m) / s
 rng, u, HALF = np.random.default_rng, 1 + c * z, sp.S.Half

@@ -10,6 +10,8 @@ import sympy as sp
 import symgen as sg
 from symgen.teach.mistakes import MISTAKES
 
+pytestmark = pytest.mark.slow
+
 DATA = Path(__file__).parent / "data"
 LECTURE, FRESH = (json.loads((DATA / f"{name}_answers.json").read_text("utf-8")) for name in ("lecture", "fresh"))
 STATUSES = {"+": "correct", "-": "wrong", "?": "unreadable", "~": "undecided"}

@@ -10,6 +10,8 @@ from symgen.teach.key import Answer
 from symgen.teach.mutants import mutants
 from symgen.verify.evaluate import mp
 
+pytestmark = pytest.mark.slow
+
 SIZES = (sp.Integer(100), sp.Integer(10) ** 6, sp.Rational(1, 100), sp.Rational(1, 10**6))
 
 

@@ -5,6 +5,8 @@ import pytest
 import symgen as sg
 from tests.teach.test_answers import STATUSES, blocks_in
 
+pytestmark = pytest.mark.slow
+
 NORMAL = r"""
 L(mu, sigma) = prod 1/(sqrt(2pi) sigma) exp(-(x_i-mu)^2/(2 sigma^2))
 l(mu,sigma) = log L = -n/2 log(2 pi) - n log sigma - sum((x_i-mu)^2)/(2 sigma^2)

@@ -7,6 +7,8 @@ from scipy import optimize, special, stats
 
 import symgen as sg
 
+pytestmark = pytest.mark.slow
+
 x, y, a, b, m, p, s, j, d, lam, theta = sp.symbols("x y a b m p s j d lam theta")
 R, P = sg.Real, sg.Positive
 row, w = sp.MatrixSymbol("x", d, 1), sp.MatrixSymbol("w", d, 1)

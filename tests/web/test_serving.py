@@ -19,6 +19,8 @@ from symgen.cli.serving import _site
 from symgen.web.limits import Admission, Limits, Refusal
 from symgen.web.workers import Workers
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def port():

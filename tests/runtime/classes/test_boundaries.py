@@ -10,6 +10,8 @@ import symgen as sg
 from symgen.verify.evaluate import mp, value_of
 from tests.invented import invent
 
+pytestmark = pytest.mark.slow
+
 FAMILIES = sg.catalog.families() | {
     f"independent {name}": sg.independent(getattr(sg.catalog, name))
     for name in ("bernoulli", "normal", "poisson", "categorical", "uniform", "hardy_weinberg")

@@ -13,6 +13,8 @@ from symgen.runtime.classes.lockstep import in_lockstep
 from symgen.runtime.classes.mixture import MixtureSteps
 from symgen.sklearn import Classifier
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def random():

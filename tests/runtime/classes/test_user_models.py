@@ -7,6 +7,8 @@ from scipy import stats
 
 import symgen as sg
 
+pytestmark = pytest.mark.slow
+
 x, y, z, t, w, a, b, c, r, K = sp.symbols("x y z t w a b c r K")
 LABELS = np.repeat([0, 1], [80, 120])
 
