@@ -3,7 +3,8 @@ import sympy as sp
 import symgen as sg
 
 title = "Classifying counts and sequences"
-remarks = "Word counts give a linear boundary. One step of a chain of symbols has a weight for each pair of symbols."
+remarks = """A document can be classified by how often each word appears in it, and that gives a linear boundary. \
+For a sequence of symbols, the boundary has a weight for each pair of successive symbols."""
 
 word_counts = sg.classifier(sg.catalog.multinomial, prior="conjugate")
 word_counts.options.update(title="Word counts, with smoothing")
@@ -17,6 +18,8 @@ chains.options.update(
         sp.Symbol("prev"),
         " is the present symbol, and ",
         sp.Symbol("x"),
-        " the next. We classify that step, and suppose that the present symbol alone says nothing of the class.",
+        " the next. We classify that step, and suppose that the present symbol alone says nothing of the class. "
+        "We treat the steps as independent. By the Markov property, successive steps of one chain give the same "
+        "likelihood, given its first symbol.",
     ],
 )

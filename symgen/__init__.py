@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from symgen.derive.moments import moments as moments
     from symgen.derive.posterior import posterior as posterior
     from symgen.derive.regressor import regressor as regressor
+    from symgen.derive.summary import Summary as Summary
     from symgen.derive.variational import variational as variational
     from symgen.model.censoring import censored as censored
     from symgen.model.censoring import truncated as truncated
@@ -76,6 +77,7 @@ _HOMES = {
     "derive.exponential_family": "exponential_family",
     "derive.posterior": "posterior",
     "derive.regressor": "regressor",
+    "derive.summary": "Summary",
     "model.censoring": "censored truncated",
     "model.directed": "Model",
     "model.draws": "draw pick previous",

@@ -199,12 +199,17 @@ class Derivation:
 
     def sheet(self, options: Mapping[str, Any]) -> tuple[Sheet, dict[str, Any]]:
         """The sheet, and those of the options that are about its looks."""
-        from symgen.sheets.options import merged
+        from symgen.derive.summary import Summary, from_summary
+        from symgen.derive.tables import with_axis_names
+        from symgen.sheets.options import merged, read_options
 
         options = merged(self.options, options)
-        blocks = in_sections(self._blocks(options), options.pop("sections", ()))
-        blocks = with_definitions(blocks)
+        is_summary = isinstance(options.get("data"), Summary)
+        whole = from_summary(self._blocks, self.family, options) if is_summary else self._blocks(options)
+        blocks = with_definitions(in_sections(whole, options.pop("sections", ())))
         names = by_declared_name(self.family.params | self.family.known, self.family.names, options.get("names"))
+        chosen = read_options({"names": names}).display_names("")
+        blocks = tuple(with_axis_names(b, self.family.names, chosen) if isinstance(b, Plot) else b for b in blocks)
         return Sheet(self.title, self._write.names.vocabulary, blocks), options | {"names": names}
 
     def _exercises(self, handout: Handout, names: Names) -> Callable[[Sheet], Pages]:

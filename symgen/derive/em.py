@@ -5,15 +5,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import sympy as sp
 
 from symgen.algebra.signs import Signs
-from symgen.algebra.spaces import Binary
 from symgen.derive.incomplete.case_steps import CaseSheet
 from symgen.derive.incomplete.cases import cases_of, symbol_for
 from symgen.derive.incomplete.cell_steps import CellSheet
 from symgen.derive.incomplete.censored import CensoredEm
+from symgen.derive.incomplete.first_iteration import first_iteration
 from symgen.derive.incomplete.iterations import Point, at_current, iterates_table, numbered
 from symgen.derive.incomplete.merged import MergedEm, cells_of_model, counts_of
 from symgen.derive.incomplete.missing import MissingEm
@@ -21,7 +20,6 @@ from symgen.derive.incomplete.truncated import TruncatedEm
 from symgen.derive.joint.ascent import LOCAL_MAXIMUM, AscentDerivation
 from symgen.derive.joint.checks import filter_reference
 from symgen.derive.joint.derivation import require_model
-from symgen.derive.joint.figures import SECTION
 from symgen.derive.joint.kalman_steps import kalman_steps
 from symgen.derive.joint.statement import itemised, model_steps
 from symgen.derive.joint.symbols import algorithm_steps, copy_of, density, names_of, wholes
@@ -30,8 +28,8 @@ from symgen.model.censoring import PartlyObserved
 from symgen.model.directed import Model
 from symgen.model.family import Family
 from symgen.record.sheet import Plot, Table
-from symgen.record.steps import Detail, Line, Step, as_number, line, result_step, say
-from symgen.record.written import Given, InOrder, Named, Probability
+from symgen.record.steps import Detail, Line, Step, line, result_step, say
+from symgen.record.written import InOrder, Named, Probability
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.joint.inputs import observations_of
 from symgen.runtime.names import by_declared_name, name_of
@@ -42,7 +40,6 @@ from symgen.verify.boxes import Reference
 
 E_STEP, EXPECTED, LIKELIHOOD = "The E-step", "The expected log-joint", "The log-likelihood"
 _MOST_COLUMNS = 6
-_MOST_SHOWN = 12
 
 
 def em(model: Model | Family, missing: Any = None) -> "EmDerivation | CensoredEm | TruncatedEm | MissingEm | MergedEm":
@@ -177,24 +174,14 @@ class EmDerivation(AscentDerivation):
         kept = [
             block for block in blocks if not isinstance(block, Plot) or block is not blocks[-1]
         ]  # The history goes.
-        opening = Step(table.section, "iterates", ("The first iterations from one starting value are:",))
-        if first := self._first_e_step(data, fit(start, 0)):
+        first = first_iteration(self._write, self.steps, data, fit(start, 0), after(start, 1))
+        if first:
             kept = [block for block in kept if not (isinstance(block, Table) and ("posterior mean",) in block.header)]
-        return [opening, table, *first, *kept]
-
-    def _first_e_step(self, data: Any, fit: Any) -> list[Step | Table]:
-        """For a few numbers, each with a hidden label that is 0 or 1."""
-        write, (seen, *others), (hidden, *more) = self._write, *map(self.model.joint.having, ("data", "latent"))
-        chances = np.asarray(fit.latent[hidden.name].mean) if hidden.space == Binary and not (others or more) else None
-        if chances is None or np.ndim(data) != 1 or chances.shape != np.shape(data) or len(chances) > _MOST_SHOWN:
-            return []
-        x, z = write.together(seen.entry, hidden.entry, axes=seen.indices)
-        header = ((x,), (Probability(Given(sp.Eq(z, 1, evaluate=False), x)),))
-        rows = tuple(((as_number(float(own)),), (f"{chance:.4f}",)) for own, chance in zip(data, chances, strict=True))
-        return [
-            Step(SECTION, "first e-step", ("At that starting value, the E-step gives",)),
-            Table(SECTION, header, rows),
-        ]
+        words = "Repeating the two steps gives:" if first else "The first iterations from one starting value are:"
+        if "start" in arguments and arguments.get("steps", len(table.rows)) < len(table.rows):
+            table, kept = replace(table, rows=table.rows[: arguments["steps"] + 1]), []
+            words = "With the log-likelihood at each point:"
+        return [*first, Step(table.section, "iterates", (words,), detail=Detail.BRIEF), table, *kept]
 
     def _e_steps(self, references: dict[str, list[Reference]]) -> list[Step]:
         """It adds the references for any filter that it writes."""

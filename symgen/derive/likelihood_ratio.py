@@ -16,6 +16,7 @@ from symgen.derive.testing.hypothesis import Hypothesis, hypothesis_of, side_of,
 from symgen.derive.testing.information_steps import has_free_cells, information_steps
 from symgen.derive.testing.maxima import Maxima
 from symgen.derive.testing.numbers import TITLES, NestedFits, RatioTests
+from symgen.derive.testing.pearson import pearson_blocks
 from symgen.derive.testing.ratio_steps import estimate_steps, ratio_steps, statement_steps
 from symgen.derive.testing.worked import DATA, worked_tests
 from symgen.model.family import Family
@@ -122,13 +123,9 @@ class LikelihoodRatio(DerivationOfResults):
             {"exact": exact.name} if exact else {}
         )
         titles = {key: title[:1].upper() + title[1:] for key, title in (TITLES | {"exact": "exact"}).items()}
-        deciding = (
-            "exact"
-            if exact
-            else "score"
-            if has_free_cells(self._maxima.model) and "score" in report.tests
-            else "statistic"
-        )
+        has_cells = has_free_cells(self._maxima.model) and "score" in report.tests
+        pearson = [] if has_cells or exact else pearson_blocks(self._maxima, both, report)
+        deciding = "exact" if exact else "score" if has_cells or pearson else "statistic"
         titles |= {"score": "Pearson's (score)"} if deciding == "score" else {}
         rows = tuple(
             (say("{}, {}", titles[key], names[key]), *((as_number(part),) for part in outcome))
@@ -145,6 +142,7 @@ class LikelihoodRatio(DerivationOfResults):
         return [
             *worked_tests(self._maxima, self.steps, both, report, level),
             *estimates,
+            *pearson,
             Table(DATA, (("Test",), ("Statistic",), ("p-value",)), rows),
             Step(DATA, "decision", verdict, detail=Detail.BRIEF),
         ]

@@ -18,7 +18,7 @@ from symgen.derive.substitution import Substitution, boxed_lines, hat_values, sa
 from symgen.derive.tables import sample_facts
 from symgen.model.family import Family
 from symgen.record.sheet import Plot, Sheet, Table
-from symgen.record.steps import Step, as_number
+from symgen.record.steps import Step, as_number, line
 from symgen.record.writer import in_full
 from symgen.runtime.data.reading import read
 from symgen.runtime.errors import require
@@ -82,7 +82,13 @@ class MethodOfMoments(DerivationOfResults):
         pairs = [*zip(map(write.plain, marks), numbers, strict=True)]
         pairs += [(write.hat(parameter), fit.params[parameter.name]) for parameter in self._matched.model.parameters]
         table = Table(FIT, (("Quantity",), ("Value",)), tuple(((name,), (as_number(v),)) for name, v in pairs))
-        marked = {write.plain(mark).name: value for mark, value in zip(marks, numbers, strict=True) if mark.is_Symbol}
+        # A variance goes in as one number, not as the square of its root.
+        squares = {own: sp.Symbol(f"{own.base.name}^2") for own, _ in pairs if own.is_Pow and own.base.is_Symbol}
+        squares |= {1 / square: 1 / name for square, name in squares.items()}
+        marked = {str(squares.get(own, own)): value for own, value in pairs}
+        marked |= {own.base.name: value**0.5 for own, value in pairs if own in squares}
+        boxed = (sp.Tuple(*own.terms).xreplace(squares) for own in boxed_lines(self.steps, "result"))
+        lines = [line(terms[0], "=", terms[-1]) for terms in boxed]
         worked = Substitution(write, sample_values(write, sample) | hat_values(write, fit.params) | marked)
         facts = sample_facts(write, fit.n, sample.constants, weights is not None)
-        return [*worked.opening(FIT, facts, boxed_lines(self.steps, "estimate")), table]
+        return [*worked.opening(FIT, facts, lines), table]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from symgen.derive.result import DerivationOfResults
@@ -17,7 +18,7 @@ from symgen.derive.testing.regions import (
 from symgen.derive.testing.simple import SimpleTest
 from symgen.derive.testing.simple_checks import trials
 from symgen.derive.testing.simple_steps import SimpleSteps
-from symgen.derive.testing.single import in_place_of_sums
+from symgen.derive.testing.single import in_place_of_sums, on_the_statistic
 from symgen.model.family import Family
 from symgen.record.question import Question
 from symgen.record.sheet import Plot, Table
@@ -100,6 +101,7 @@ class NeymanPearson(DerivationOfResults):
         keywords = {key: options.pop(key) for key in list(options) if key.rstrip("_") in names}
         values, steps = by_declared_name(names, options.pop("values", None), keywords), DesignSteps(self._test)
         if power is None:
+            threshold = on_the_statistic(self._test, self._size, values, threshold)
             return in_place_of_sums(super()._blocks(options) + steps.blocks(self._size, values, None, threshold))
         require(self._size is None and threshold is None, "power chooses the sample size. Leave out n and threshold.")
         n = self._planner.sample_size(power, values)
@@ -110,5 +112,6 @@ class NeymanPearson(DerivationOfResults):
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
     ) -> list[Step | Table | Plot]:
-        decision = self.fit(data, values=values, **arguments)
-        return DesignSteps(self._test).blocks(decision.n, values, decision, arguments.get("threshold"))
+        threshold = on_the_statistic(self._test, np.size(data), values, arguments.get("threshold"))
+        decision = self._planner.decision(data, values, threshold)
+        return DesignSteps(self._test).blocks(decision.n, values, decision, threshold)

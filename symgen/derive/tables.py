@@ -1,6 +1,7 @@
 """The numbers at the end of a sheet: what was given, and a row for each entry of a parameter."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 from symgen.model.model import Variable
-from symgen.record.sheet import Table
+from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Line, Prose, as_number, line, say
 from symgen.record.writer import Writer
 from symgen.record.written import Between
@@ -24,6 +25,10 @@ CRITERIA = (
 Place = tuple[int, ...]
 
 
+class StandIn(list[float]):
+    """Numbers that only have a given summary, so a sheet does not show them."""
+
+
 def sample_facts(write: Writer, n: float, constants: Sequence[Any], weighted: bool) -> list[Line | Prose]:
     """The sample size, and the known constants that are numbers or short vectors."""
     size = say("{}{}", line(write.n, "=", as_number(n)), " (the total weight)" if weighted and n % 1 else "")
@@ -36,10 +41,10 @@ def sample_facts(write: Writer, n: float, constants: Sequence[Any], weighted: bo
     return [size, *numbers, *vectors]
 
 
-def observations(write: Writer, values: Mapping[Any, Any]) -> list[Prose]:
+def observations(write: Writer, data: Any, values: Mapping[Any, Any]) -> list[Prose]:
     """The data themselves, where they are a few numbers."""
     (variable, *others), found = write.model.columns, values.get(write.model.columns[0].name, ())
-    if others or variable.space.categorical or not 0 < len(found) <= MAX_LISTED:
+    if isinstance(data, StandIn) or others or variable.space.categorical or not 0 < len(found) <= MAX_LISTED:
         return []
     return [say("the data {}", sp.Tuple(*map(as_number, found)) if found[1:] else as_number(found[0]))]
 
@@ -56,11 +61,20 @@ def entry_name(name: str, place: Place) -> sp.Expr:
 
 def axis_name(write: Writer, name: str, place: Place = ()) -> str:
     """The same name as plain text, for a figure."""
-    shown = write.model.family.names.get(name, name).replace("^2", "²")
-    stem = shown.removesuffix("²")
-    return (
-        SPELLINGS.get(stem, stem) + shown[len(stem) :] + (f" ({', '.join(str(k + 1) for k in place)})" if place else "")
-    )
+    entry = f" ({', '.join(str(k + 1) for k in place)})" if place else ""
+    return _as_text(write.model.family.names.get(name, name)) + entry
+
+
+def with_axis_names(plot: Plot, declared: Mapping[str, str], chosen: Mapping[str, str]) -> Plot:
+    """With the display names that a sheet's options chose, in place of those that the family declared."""
+    changes = {_as_text(declared.get(name, name)): _as_text(shown) for name, shown in chosen.items()}
+    x, y = (" ".join(changes.get(word, word) for word in own.split(" ")) for own in (plot.x_label, plot.y_label))
+    return replace(plot, x_label=x, y_label=y)
+
+
+def _as_text(name: str) -> str:
+    stem = (shown := name.replace("^2", "²")).removesuffix("²")
+    return SPELLINGS.get(stem, stem) + shown[len(stem) :]
 
 
 def entry_rows(name: str, variable: Variable, columns: Sequence[Any], axes: Axes) -> list[tuple[Prose, ...]]:

@@ -47,15 +47,14 @@ def _matrix_gradient() -> Prose:
     r = sp.MatrixSymbol("r", 2, 1)
     return say(
         "A function of a symmetric matrix {} has the gradient {} if a small change {} adds {} to it. At first "
-        "order, that change adds {} to {}, as multiplying by the changed matrix confirms. It adds {} to {}, "
-        "because {}: "
-        "only the diagonal's product has terms of first order. So {} has the gradient {}, and {} has {}. For a "
-        "symmetric "
-        "{}, {} has {}.",
+        "order, that change adds {} to {}, as multiplying by the changed matrix confirms. The same change adds {} "
+        "to {}, because {}: only the diagonal's product has terms of first order. So {} has the gradient {}. For "
+        "a fixed vector {}, the form {} has the gradient {}. For a fixed symmetric {}, the trace {} has the "
+        "gradient {}.",
         a, gradient, change, sp.Trace(gradient * change),
         sp.MatMul(-1, a.I, change, a.I), a.I, sp.Trace(a.I * change), sp.log(sp.Determinant(a)),
         line(sp.Determinant(sp.MatAdd(sp.Identity(2), a.I * change)), "approx", 1 + sp.Trace(a.I * change)),
         sp.log(sp.Determinant(a)), a.I,
-        line(r.T * a.I * r, "=", sp.Trace(a.I * r * r.T)), sp.MatMul(-1, a.I, r, r.T, a.I),
+        r, line(r.T * a.I * r, "=", sp.Trace(a.I * r * r.T)), sp.MatMul(-1, a.I, r, r.T, a.I),
         other, sp.Trace(other * a), other,
     )  # fmt: skip

@@ -78,7 +78,7 @@ def test_an_indicator_in_a_sum_gives_counts():
     density = p * sp.KroneckerDelta(x, 0) + (1 - p) * sp.exp(-mu) * mu**x / sp.factorial(x)
     derivation = sg.mle(sg.Family(density, data={x: sg.Counts}, params={p: sg.UnitInterval, mu: sg.Positive}))
     text = " ".join(str(derivation).split())
-    assert "only through Σᵢ xᵢ and n₀," in text
+    assert "only through Σᵢ xᵢ and n₀" in text
     assert "Unless the maximum lies at a closed end of a range" in text
 
 

@@ -103,3 +103,47 @@ def test_the_sample_size_for_a_power_and_the_region_for_one_observation():
     assert f"= {9 * stats.norm.isf([0.05, 0.1]).sum() ** 2:.6g} Rounding up, take n = 78." in flat(test, power=0.9)
     alone = sg.likelihood_ratio(catalog.power, null={"theta": 1}, alternative={"theta": 2}, n=1)
     assert "With c = 0.95" in flat(alone) and "Pr_H₁(x ≥ c) = ∫_c¹ 2x dx = 1 − c² = 0.0975" in flat(alone)
+
+
+def _words(derivation, **options):
+    return " ".join(derivation.text(**options).split())
+
+
+def test_the_method_of_moments_is_worked():
+    assert "α̂ = 3.5²/5.25 = 2.33333" in _words(sg.moments(sg.catalog.gamma), data=[1, 2, 4, 7])
+
+
+def test_a_contingency_table_has_its_expected_counts():
+    y, g, p, q = sp.symbols("y g p q")
+    chance = sp.Piecewise((p, sp.Eq(g, 1)), (q, True))
+    params = dict.fromkeys((p, q), sg.UnitInterval)
+    family = sg.Family(chance**y * (1 - chance) ** (1 - y), data={y: sg.Binary}, given={g: {1, 2}}, params=params)
+    test = sg.likelihood_ratio(family, null={"p": "q"})
+    text = _words(test, data=[0, 1, 0, 1], g=[1, 1, 2, 2], weights=[30, 10, 25, 35])
+    peer = stats.chi2_contingency([[30, 10], [25, 35]], correction=False)
+    assert f"1 0 30 {peer.expected_freq[0, 0]:g} " in text and f"score statistic: S = {peer.statistic:.6g}." in text
+
+
+def test_one_observation_takes_its_threshold_as_the_sheet_states_it():
+    test = sg.likelihood_ratio(sg.catalog.power, null={"theta": 1}, alternative={"theta": 2}, n=1)
+    text = _words(test, threshold=0.9)
+    assert "1 − c = 0.1 " in text and "1 − c² = 0.19 " in text
+    assert "So we reject" in _words(test, threshold=0.9, data=[0.95])
+    assert "do not reject" in _words(test, threshold=0.9, data=[0.85])
+    with pytest.raises(sg.SymgenError, match="not inside the support"):
+        test.text(threshold=2)
+
+
+def test_one_iteration_of_em_is_worked():
+    x, z, n, a, b = sp.symbols("x z n a b")
+    coin = sg.draw(z, sg.catalog.bernoulli, per=n, p=sp.S.Half)
+    heads = sg.draw(x, sg.catalog.binomial, per=n, m=10, p=z * a + (1 - z) * b)
+    em = sg.em(sg.Model(coin, heads, data=[x], params=dict.fromkeys((a, b), sg.UnitInterval)))
+    text = _words(em, data=[5, 9, 8, 4, 7], start={"a": 0.6, "b": 0.5}, steps=1)
+    assert "21.297/(10 × 2.987) = 0.713" in text and "0.7453" not in text
+
+
+def test_a_display_name_reaches_the_axis():
+    posterior = sg.posterior(sg.catalog.normal.fix(sigma=10))
+    sheet, _ = posterior.sheet({"data": [115], "m": 100, "v": 225, "names": {"mu": "theta"}})
+    assert [block.x_label for block in sheet.blocks if hasattr(block, "x_label")] == ["θ"]

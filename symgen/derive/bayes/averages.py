@@ -25,11 +25,13 @@ from symgen.derive.bayes.display import (
 )
 from symgen.derive.bayes.results import PosteriorResults, in_order
 from symgen.record.steps import Line, Step, line, listing, result_step, say, working_step
+from symgen.record.writer import Writer
 from symgen.record.written import (
     AsMatrix,
     Between,
     Bracketed,
     Expected,
+    Factors,
     Given,
     InOrder,
     Named,
@@ -151,10 +153,15 @@ def _variance(results: PosteriorResults, section: str) -> list[Step]:
     mean, theta = inference.means[stage.variable].value, write.plain(stage.variable)
     box = closed_forms(results, {stage.variable: inference.variance}, [name])
     if stage.is_square and stage.inner == stage.variable:
-        interval = PlusMinus(write.plain(mean), sp.Float(1.96) * write.plain(sp.sqrt(inference.variance.value)))
+        point = sp.IndexedBase(normal_point(write))[sp.Float(0.025)]
+        interval = PlusMinus(write.plain(mean), Factors(point, write.plain(sp.sqrt(inference.variance.value))))
+        opening = say(
+            "The point {} cuts off an upper tail of 2.5% of the standard normal. So with posterior probability 95%,",
+            line(point, "approx", sp.Float(1.96)),
+        )
         return [
             result_step(section, "variance", "The variance is read off the normal posterior:", box),
-            Step(section, "credible", say("So {} lies in {} with posterior probability 95%.", theta, interval)),
+            Step(section, "credible ends", opening, (line(theta, "in", interval),)),
         ]
     square = simplified(inference.variance.value + mean**2, stage.signs)
     worked = _moment(results, stage, 2, square)
@@ -171,6 +178,10 @@ def _variance(results: PosteriorResults, section: str) -> list[Step]:
         Step(section, "credible", say(words, theta)),
         *(_by_chi_square if stage.end is None else _by_tail)(results, section),
     ]
+
+
+def normal_point(write: Writer) -> str:
+    return write.names.kept("normal point", "z", "q", "u")
 
 
 def _by_chi_square(results: PosteriorResults, section: str) -> list[Step]:

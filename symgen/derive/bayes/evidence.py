@@ -56,7 +56,7 @@ def evidence_steps(results: PosteriorResults) -> list[Step]:
         ]
         how += say("Take {}, where the posterior's square vanishes. ", *centres) if centres else ()
         how += (
-            "The posterior's factors in the other parameters were collected from the numerator's, so they cancel. "
+            "The ratio cannot depend on the other parameters, so every factor that holds them cancels. "
             "That leaves the likelihood's and the prior's "
             "constants over the posterior's:"
             if inference.stages[1:]

@@ -9,6 +9,7 @@ import sympy as sp
 from scipy import special
 
 from symgen.algebra.indexed import free_indices
+from symgen.derive.bayes.averages import normal_point
 from symgen.derive.bayes.finite import points_of, products_on
 from symgen.derive.bayes.results import PosteriorResults
 from symgen.derive.likelihood.plots import FIT, fit_plots
@@ -56,7 +57,7 @@ class PosteriorBlocks:
         """`steps` are the sheet's, whose results are worked in numbers. `verdict` is on a Bayes factor, if any."""
         n, weighted = self._posterior.n, self._options.get("weights") is not None
         facts, numbers = sample_facts(self._write, n, self._sample.constants, weighted), self._numbers()
-        facts += observations(self._write, sample_values(self._write, self._sample))
+        facts += observations(self._write, self._data, sample_values(self._write, self._sample))
         if points := points_of(self._results):
             table, words, figure = self._on_points(points)
             products = products_on(self._results, lines_of(steps, "masses"), sample_values(self._write, self._sample))
@@ -80,7 +81,7 @@ class PosteriorBlocks:
         )
         with suppress(SymgenError):
             values |= {own.name: self._posterior.hyperparameters[name] for name, own in self._results.updated.items()}
-        return Substitution(self._write, values | usual_points(self._write, "z", 0.05), stated)
+        return Substitution(self._write, values | usual_points(self._write, normal_point(self._write), 0.05), stated)
 
     def _rules_that_apply(self, numbers: Substitution) -> list[str]:
         """Of the boxes whose conditions these data meet."""

@@ -75,8 +75,9 @@ class Jeffreys:
         new, old = (Call(forms.letter, sp.Tuple(own), sp.Tuple()) for own in (phi, theta))
         words = say(
             "Jeffreys' prior is proportional to the square root of {}{}. A smooth one-to-one change of parameter "
-            "multiplies the score by the derivative of that change, so the information by its square, and its root "
-            "by the Jacobian. In one dimension, with {} for the new parameter, {}. That is how a density changes, so "
+            "multiplies the score by the derivative of that change. The information is the score's mean square, "
+            "so its root is multiplied by the Jacobian. In one dimension, with {} for the new parameter, {}. That "
+            "is how a density changes, so "
             "the prior is the same however the model is parametrised. Here",
             "the information" if forms.is_one_number else "the determinant of the information",
             ", taken over the changes that keep the sum at one" if self._model.constraints else "",

@@ -67,7 +67,7 @@ def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> lis
         lines.append(line(None, "=", mean))
         words = "So the probability of each value is the posterior mean of its parameter:"
     elif stage.end is not None:
-        words = "Only parameters that allow the new observation count, so the tighter limit applies. Integrating,"
+        words = "Values that rule out the new observation add nothing, so the tighter limit applies. Integrating,"
         if len(limits := [own for own in shown.atoms(sp.Max, sp.Min) if own.has(stage.end)]) == 1 and not later:
             body = product_form(write, results.on_new_row(model.log_density) + stage.log_density, [stage.variable])
             ends = (write.plain(limits[0] if end == stage.end else end) for end in (stage.space.low, stage.space.high))
@@ -130,8 +130,8 @@ def _predictive_name(results: PosteriorResults, log_density: sp.Expr, trials: Se
 
 
 _CONVENTIONS = {
-    "negative binomial": ", of the failures before a given number of successes. That number comes "
-    "first, and need not be whole; then comes the probability of a success",
+    "negative binomial": ", of the failures before a given number of successes. Its arguments are that "
+    "number, which need not be whole, and the probability of a success",
     "Student t": ", by its degrees of freedom, centre and scale",
     "Lomax": ", a Pareto distribution shifted to start at zero",
 }

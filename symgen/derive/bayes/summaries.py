@@ -60,7 +60,11 @@ def map_steps(results: PosteriorResults) -> list[Step]:
         )
     lines = closed_forms(results, inference.modes, [write.hat(parameter) for parameter in inference.modes])
     margins = [margin for mode in inference.modes.values() for margin in mode.margins]
-    words = "This needs {}. Otherwise the density has no peak inside the parameter space."
+    is_on_a_line = not any(
+        is_matrix(own.variable) or own.space.simplex or own.end is not None for own in inference.stages
+    )
+    rises = " Then the derivative is positive before that point and negative after it." if is_on_a_line else ""
+    words = f"This needs {{}}.{rises} Otherwise the density has no peak inside the parameter space."
     needs = condition_steps(results, MAP, words, margins)
     # A count plus a fraction is never zero.
     can_vanish = any(
@@ -68,7 +72,7 @@ def map_steps(results: PosteriorResults) -> list[Step]:
     )
     if can_vanish and any(">=" in own.relations for step in needs for own in step.conditions):
         at_an_end = (
-            "Where a condition allows equality and meets it, the peak is at an end of the range. The derivative need "
+            "If one of these holds with equality, the peak is at an end of the range. The derivative need "
             "not be zero there, but the formula still gives the peak."
         )
         needs.append(Step(MAP, "at equality", (at_an_end,)))

@@ -105,7 +105,11 @@ class DecisionSteps:
             Step(
                 RULE,
                 "scores",
-                say("Without the terms, if any, that all classes share, this is the discriminant function{}", within),
+                say(
+                    "A term that all classes share cannot change the choice. The other terms make the "
+                    "discriminant function{}",
+                    within,
+                ),
                 (line(self.score(k), "=", score),),
                 detail=Detail.BRIEF,
             ),
@@ -269,8 +273,8 @@ class DecisionSteps:
         if not ended or self.classes.supports_differ:
             return []
         reason = say(
-            "This form needs {} strictly inside the range. At an end, a class may give some data probability zero, "
-            "and is then ruled out for them.",
+            "This form needs {} strictly inside the range. At an end of the range, a class may give an "
+            "observation probability zero, and then cannot be chosen for that observation.",
             listing([self.notation.of_class(self.write.plain(v.symbol)) for v in ended]),
         )
         return [Step(BOUNDARY, "ends", reason)]
@@ -280,7 +284,8 @@ class DecisionSteps:
         k, label = notation.k, lambda row: self.label[row]
         count = line(notation.size, "=", sp.Sum(self.belongs(write.i), write.rows))
         reason = say(
-            "In practice the parameters are estimated from {} labelled observations, where {} says that observation "
+            "In practice the parameters are estimated from {} independent labelled observations, where {} says "
+            "that observation "
             "{} is from {}. With {} observations in that class, the log-likelihood is",
             write.n,
             line(self.label[write.i], "=", k),

@@ -28,8 +28,8 @@ def proportion_steps(
         "The proportions must meet {}, so their part of {} takes a Lagrange multiplier:", line(total, "=", 1), objective
     )
     closing = say(
-        "So {}, and summing over {} gives {}. The Lagrangian is concave in the proportions, so this is its maximum; "
-        "and it equals their part of the objective wherever they meet the constraint.",
+        "So {}, and summing over {} gives {}. The Lagrangian is concave in the proportions, so it is greatest "
+        "there. Under the constraint its last term is zero, so no allowed proportions do better.",
         line(multiplier * pi, "=", size),
         notation.k,
         line(multiplier, "=", write.n),
@@ -95,7 +95,10 @@ def shared_steps(
 def _proofs(notation: ClassNotation, stage: Any) -> list[Step]:
     """None where the two stages take turns, as the best of each is then not proved the best of both."""
     rules = ("concave quadratic", "concave in the precision", "single crossing", "lagrangian sufficiency")
-    return [] if notation.classes.coupled else [step for step in stage.steps if step.rule in rules]
+    proofs = [step for step in stage.steps if step.rule in rules]
+    if any(step.rule == "lagrangian sufficiency" for step in proofs):
+        proofs += [step for step in stage.steps if step.rule == "boundary"]
+    return [] if notation.classes.coupled else proofs
 
 
 def _means_in(steps: list[Step], definitions: Iterable[Line]) -> list[Step]:

@@ -65,8 +65,8 @@ class ClassNotation:
         steps = list(takewhile(lambda step: step.rule != "result", steps))
         steps = [_without_differential(step) for step in steps if step.rule != "matrix identities"]
         words = (
-            "Their likelihood has the same form as the prior, so multiplying the two only changes the prior's "
-            "constants. In the posterior they are",
+            "The likelihood of these parameters has the same form as the prior, so multiplying the two only "
+            "changes the prior's constants. In the posterior those constants are",
         )
         return [replace(step, reason=words) for step in stage.steps if step.rule == "update"] + steps
 

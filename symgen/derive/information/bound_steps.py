@@ -101,7 +101,7 @@ def _of_symmetric(forms: Forms) -> list[Step]:
         (left_scale, left), (right_scale, right) = factors
         scale, (j, k) = left_scale * right_scale / forms.write.n, forms.places(variable)
         words = say(
-            "A Kronecker product is inverted factor by factor, so the inverse has the block {} for {}. To pick out "
+            "Inverting factor by factor, the inverse has the block {} for {}. To pick out "
             "the entry {}, let {} have a half there and a half at {}, or a one if {}. Its quadratic form then has four "
             "terms, equal in pairs; on the diagonal they merge into one:",
             Factors(scale, sp.KroneckerProduct(left, right)), forms.write.plain(variable.symbol),
@@ -122,7 +122,8 @@ def _matrix_inequality(forms: Forms, estimator: sp.Symbol) -> list[Step]:
     t, information = sp.MatrixSymbol(estimator.name, length, 1), AsMatrix(forms.sample_name, length, length)
     along, score, spread = _form(u.T, t), _form(h.T, total), _form(h.T, information, h)
     opening = say(
-        "Suppose that a vector {} has an unbiased estimator for each entry of the parameters. Let {} be the sum of the "
+        "Suppose that there is an unbiased estimator of every entry of the parameters, and list them in a vector "
+        "{}. Let {} be the sum of the "
         "scores. Move the parameters along {} {}. The sample's density then changes at the rate of that density times "
         "{}, which has mean zero. So for any vector {}, differentiating the mean of {} under the {} sign gives {}. By "
         "the Cauchy–Schwarz inequality,",
@@ -152,12 +153,14 @@ def _best_change(forms: Forms, u: sp.MatrixSymbol, h: sp.MatrixSymbol) -> tuple[
     write, constraints = forms.write, forms.write.model.constraints
     choice = line(h, "=", sp.MatMul(_inverse(forms), u))
     if not constraints:
+        factor, change = (sp.MatrixSymbol(letter, 2, 2) for letter in "PM")
         symmetric = say(
-            "An allowed change of a symmetric matrix is symmetric. The estimator is too, so we may take that part of "
-            "{} to be symmetric, and do so from here on, also for a gradient. The Kronecker product of a matrix with "
-            "itself multiplies on both sides, which keeps symmetry, so the choice that follows is allowed. ",
-            u,
-        )
+            "An allowed change of a symmetric matrix is symmetric. Suppose that its estimator is too. Then we may "
+            "take that part of {} to be symmetric, and do so from here on, also for a gradient. A Kronecker "
+            "product is inverted factor by factor, and {} takes the entries of {} to those of {}, which keeps "
+            "symmetry. So the choice that follows is allowed. ",
+            u, sp.KroneckerProduct(factor, factor), change, sp.MatMul(factor, change, factor.T),
+        )  # fmt: skip
         words = say(
             "Take {}. Both {} and the last factor are then the same quadratic form, which leaves", choice, _form(u.T, h)
         )

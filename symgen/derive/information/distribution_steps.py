@@ -72,8 +72,10 @@ class ChiSquare:
                 "At the true parameters {}: it is the squared length of the vector of standardised errors, whose "
                 "entries are independent standard normals. That vector's density depends only on its length, so its "
                 "coordinates on any orthonormal axes are independent standard normals too. A change in {} moves the "
-                "vector within a space of dimension {}; take the first axes in that space. Fitting makes the vector as "
-                "short as it can, so it sets the coordinates in that space to zero, and uses no others. "
+                "vector within a space of dimension {}; choose the axes so that each lies in that space or is "
+                "perpendicular to it. The fit is the change that makes the vector shortest. It cancels the "
+                "coordinates in that space, so it depends on those alone, and it leaves the other coordinates as "
+                "they were. "
                 "So what is left is independent of {} (Cochran's theorem), and",
                 line(sp.Sum(write.row(v), write.rows), "distributed", chi_square(forms, self.multiple)),
                 listing([write.whole(variable.symbol) for variable in linear]),

@@ -36,7 +36,8 @@ _MEANINGS = {
     "Exact": "The exact interval takes a statistic with a known distribution, such as a pivot or a total. It keeps "
     "the values under which two probabilities exceed {tail:g}%: that of a statistic no greater than the observed one, "
     "and that of one no smaller. "
-    "The true value falls beyond each end at most that often, so the coverage is at least {level:g}%.",
+    "The true value is left out only if the statistic falls in one of the two tails of its own distribution. Each "
+    "has a probability of at most {tail:g}%, so the coverage is at least {level:g}%.",
 }
 _AT_AN_EDGE = {
     "Likelihood": "The likelihood interval keeps the values whose log-likelihood is within a cut-off of its maximum. "

@@ -107,7 +107,10 @@ def information_steps(forms: Forms) -> list[Step]:
             "second derivative:" if alone else "matrix of second derivatives:"
         )
         if write.model.constraints:
-            words = f"{words[:-1]}. We write it in all the entries, and apply it only to allowed changes:"
+            words = (
+                f"{words[:-1]}. With a constraint, that holds along each change that the constraint allows. We "
+                "differentiate as if all the entries were free, and will use the matrix only along such changes:"
+            )
     else:
         words += ". Second derivatives would miss the kinks, so we take it as it stands:" if information.kinks else ":"
     lines = [shown for first, second in blocks for shown in _block_lines(forms, first, second, density)]
@@ -210,12 +213,16 @@ def _along_matrices(forms: Forms) -> list[Step]:
         sp.log(sp.Determinant(matrix)), sp.Trace(sp.MatMul(inverse, change)),
     )  # fmt: skip
     words = say(
-        "To find a block with a matrix, move {}.{} The derivatives of {} along those changes are",
+        "Derivatives in a matrix are easiest along a direction. So move {}.{} The derivatives of {} along those "
+        "changes, named by the parameter that moves, are",
         listing([say("{} by {}", write.plain(v.symbol), write.plain(own)) for v, own in changes.items()]),
         rules or (),
         sp.log(write.f),
     )
-    again = "Differentiate these in the same way, with the product rule where the matrix appears twice:"
+    again = (
+        "Differentiate these again, along the change that a second subscript names, with the product rule where the "
+        "matrix appears twice:"
+    )
     reason = (
         "A residual has mean zero. The mean of a quadratic form in it is the trace of the form's matrix times the "
         "residual's covariance. So the information along those changes is"

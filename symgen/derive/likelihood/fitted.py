@@ -8,7 +8,7 @@ import numpy as np
 from symgen.derive.likelihood.plots import FIT, fit_plots
 from symgen.derive.likelihood.survival import kaplan_meier, survival_plot
 from symgen.derive.substitution import Substitution, boxed_lines, hat_values, sample_values
-from symgen.derive.tables import CRITERIA, entry_rows, observations, sample_facts
+from symgen.derive.tables import CRITERIA, StandIn, entry_rows, observations, sample_facts
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Step, as_number
 from symgen.record.writer import Writer
@@ -44,21 +44,23 @@ def fitted_blocks(
         hat = write.whole(variable.symbol, [variable.symbol])
         rows += entry_rows(hat.name, variable, [results[variable.name] for results in columns.values()], fit.axes)
     measures = (("Log-likelihood", fit.log_likelihood), ("AIC", fit.aic), ("BIC", fit.bic))
-    rows += [((name,), (as_number(value),), *[()] * (len(columns) - 1)) for name, value in measures]
+    is_whole = not isinstance(data, StandIn)
+    rows += [((name,), (as_number(value),), *[()] * (len(columns) - 1)) for name, value in measures if is_whole]
     table = Table(FIT, tuple((title,) for title in ("Quantity", *columns)), tuple(rows))
     label = str(getattr(own.data, "name", None) or model.data[0].name)
     facts = sample_facts(write, fit.n, sample.constants, weighted=weights is not None)
     is_regular = bool(errors and not (fit.uncertainty.remark or any(model.moving_ends())))
-    remarks = [Step(FIT, "data", (" ".join([*[_BY_INFORMATION] * is_regular, CRITERIA, *fit.remarks]),))]
+    words = " ".join([*[_BY_INFORMATION] * is_regular, *[CRITERIA] * is_whole, *fit.remarks])
+    remarks = [Step(FIT, "data", (words,))] if words else []
     if not kernels.observation:
-        plots = fit_plots(model, fit, sample, label)
+        plots = fit_plots(model, fit, sample, label) if is_whole else []
     elif not kernels.underlying().given and (
         curve := kaplan_meier(kernels, sample, kernels.observation.support.step or 0)
     ):
         plots = [survival_plot(FIT, curve, {"fit": fit.distribution()}, label)]
     else:
         plots = []
-    facts += observations(write, on_sample := sample_values(write, sample))
+    facts += observations(write, data, on_sample := sample_values(write, sample))
     numbers = Substitution(write, on_sample | hat_values(write, fit.params))
     estimates = [own for own in boxed_lines(steps, "result") if "_hat" in str(own.terms[0])]
     return [*numbers.opening(FIT, facts, estimates), table, *remarks, *plots]

@@ -90,7 +90,7 @@ class DesignSteps:
         blocks: list[Step | Table | Plot] = [Step(NUMBERS, "numbers", words, detail=Detail.BRIEF)]
         alone: Any = None
         if design.size and not self._test.model.given:
-            alone = n == 1 and threshold is None and single_steps(self._test, facts, design)
+            alone = n == 1 and single_steps(self._test, facts, values, design, threshold is None)
             blocks = [*alone] if alone else blocks + self._worked(facts, design, threshold is None)
         if decision:
             words = say(

@@ -1,39 +1,60 @@
 """A most powerful test on one continuous observation, whose region and power need only the two densities."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
-import numpy as np
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
 from symgen.algebra.integrals.cumulative import cumulative_of
 from symgen.algebra.masses import ScalarDensity
 from symgen.algebra.roots import invert
-from symgen.derive.testing.design import TestDesign
+from symgen.algebra.spaces import SIDES
+from symgen.derive.testing.design import Planner, TestDesign
 from symgen.derive.testing.regions import DISTRIBUTION, NormalRegion, SumRegion
 from symgen.derive.testing.simple import SimpleTest
 from symgen.derive.testing.simple_steps import POWER, RATIO, TEST
 from symgen.record.steps import Detail, Line, Step, as_number, equal, line, listing, result_step, say
 from symgen.record.written import Probability
+from symgen.runtime.errors import require
 from symgen.solve.integrate.expectation.distribution import density_of
 from symgen.verify.compiled import agree
 from symgen.verify.evaluate import value_of
 
 _RULE = "one observation"
+_LEVEL = sp.Dummy(real=True)
 
 
-def single_steps(test: SimpleTest, facts: Sequence[Line], design: TestDesign) -> list[Step]:
-    """None unless the ratio is monotone in the observation. A normal one is standardised, as at any sample size."""
-    write, model, region, (variable, *others) = test.write, test.model, test.region, test.model.data
-    if others or variable.space.discrete or np.isnan(design.power):
-        return []
+def _monotone(test: SimpleTest, values: Mapping[str, Any]) -> tuple[sp.Expr, int, sp.Expr] | None:
+    """The statistic of one observation, its direction and its inverse. A normal one is standardised, as at any size."""
+    model, region, (variable, *others) = test.model, test.region, test.model.data
+    if others or model.given or variable.space.discrete or Planner(test).unstated(values):
+        return None
     if not isinstance(region, SumRegion) or isinstance(region, NormalRegion):
-        return []
-    term, level = region.summand.term, sp.Dummy(real=True)
+        return None
+    term = region.summand.term
     way = model.signs.of(derivative(term, variable.symbol))
-    if not way or (end := invert(term, level, variable.symbol, model.signs)) is None:
+    return (term, way, end) if way and (end := invert(term, _LEVEL, variable.symbol, model.signs)) is not None else None
+
+
+def on_the_statistic(test: SimpleTest, n: Any, values: Mapping[str, Any], threshold: Any) -> Any:
+    """A sheet for one observation states its region in that observation, and so takes its threshold."""
+    if n != 1 or not isinstance(threshold, Real) or not (found := _monotone(test, values)):
+        return threshold
+    variable, evaluate = test.model.data[0], Planner(test).evaluator(n, values)
+    low, high = (evaluate(0, variable.space.end(side)) for side in SIDES)
+    require(low < float(threshold) < high, f"The threshold {threshold} is not inside the support, {variable.space}.")
+    return evaluate(0, found[0].xreplace({variable.symbol: sp.Float(threshold)}))
+
+
+def single_steps(
+    test: SimpleTest, facts: Sequence[Line], values: Mapping[str, Any], design: TestDesign, is_at_level: bool
+) -> list[Step]:
+    """None unless the ratio is monotone in the observation."""
+    if not (monotone_statistic := _monotone(test, values)):
         return []
+    write, model, variable, (_, way, end) = test.write, test.model, test.model.data[0], monotone_statistic
     constants = {own.terms[0]: sp.nsimplify(own.terms[1], rational=True) for own in facts}
 
     def under(which: int, expr: sp.Expr) -> sp.Expr:
@@ -41,7 +62,7 @@ def single_steps(test: SimpleTest, facts: Sequence[Line], design: TestDesign) ->
 
     x, space, is_upper = write.plain(variable.symbol), variable.space.map(write.plain), way == test.side
     cut, densities = (
-        float(under(0, end.xreplace({level: sp.Float(design.threshold)}))),
+        float(under(0, end.xreplace({_LEVEL: sp.Float(design.threshold)}))),
         [under(k, density_of(model)) for k in (0, 1)],
     )
     scalars = tuple(v.symbol for v in model.params + model.known)
@@ -68,6 +89,14 @@ def single_steps(test: SimpleTest, facts: Sequence[Line], design: TestDesign) ->
         test.h1,
         line(test.c, "=", as_number(cut)),
     )
+    size, region = chance(0, test.c, design.size), line(x, side, as_number(cut))
+    opening = say("The size is the probability of that under {}.", test.h0)
+    at_level = [
+        Step(TEST, _RULE, (*opening, " Set it to the level:"), (size,), detail=Detail.BRIEF),
+        result_step(TEST, _RULE, say("Solve for {}. The test rejects {} when", test.c, test.h0), [region]),
+    ]
+    given = say("We are given {}, so the test rejects when {}. ", line(test.c, "=", as_number(cut)), region)
+    as_given = [result_step(TEST, _RULE, given + opening, [size])]
     return [
         Step(
             RATIO,
@@ -77,16 +106,7 @@ def single_steps(test: SimpleTest, facts: Sequence[Line], design: TestDesign) ->
             detail=Detail.BRIEF,
         ),
         Step(RATIO, _RULE, monotone, detail=Detail.BRIEF),
-        Step(
-            TEST,
-            _RULE,
-            say("The size is the probability of that under {}. Set it to the level:", test.h0),
-            (chance(0, test.c, design.size),),
-            detail=Detail.BRIEF,
-        ),
-        result_step(
-            TEST, _RULE, say("Solve for {}. The test rejects {} when", test.c, test.h0), [line(x, side, as_number(cut))]
-        ),
+        *(at_level if is_at_level else as_given),
         result_step(POWER, _RULE, power, [chance(1, test.c, design.power)]),
     ]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from symgen.sheets.displays import Display, DisplayRow
-from symgen.sheets.tree import Node, Runs
+from symgen.sheets.tree import BAR, Node, Runs
 from symgen.sheets.writers.page import Cells, Page, continues
 from symgen.sheets.writers.typst_math import string, write
 
@@ -19,7 +19,9 @@ class TypstPage(Page):
         return f"#{string(text)}" if text else ""
 
     def inline(self, node: Node) -> str:
-        return f"${'#box() ' * continues(node)}{write(node)}$"
+        # A line may break after a relation, which a conditioning bar would be.
+        source = write(node).replace(f" {write(BAR)} ", f' thick class("normal", {write(BAR)}) thick ')
+        return f"${'#box() ' * continues(node)}{source}$"
 
     def step(self, reason: Runs, displays: Sequence[Display], boxed: bool, numbered: bool) -> str:
         introduces = bool(reason) and isinstance(reason[-1], str) and reason[-1].endswith(":")

@@ -129,7 +129,8 @@ class LagrangeMove(JointMove):
         write = self.problem.write
         names = listing([write.plain(parameter) for parameter in self.solved])
         reason = say(
-            "With that multiplier, the derivative of {} in {} passes from positive to negative once, so the estimate "
+            "With that multiplier, the derivative of {} in {} changes sign at most once, from positive to "
+            "negative, so the estimate "
             "maximises {} with no constraint at all. Wherever the constraint holds, {}. So no point that meets it "
             "has a higher likelihood.",
             write.lagrangian,

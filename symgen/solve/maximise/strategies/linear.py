@@ -198,15 +198,17 @@ class DefiniteMove(Move):
     def proof(self) -> list[Step]:
         write = self.problem.write
         precision = write.plain(self.precision)
-        a, h = (sp.MatrixSymbol(write.names.kept(("on a line", own), *own), 2, 2) for own in ("APQ", "HEF"))
+        letters = ("APQ", "HEF", "RCS")
+        a, h, root = (sp.MatrixSymbol(write.names.kept(("on a line", own), *own), 2, 2) for own in letters)
         s, e = (sp.Symbol(write.names.kept(("on a line", own), *own)) for own in ("sru", "cqb"))
         along = sp.log(sp.Determinant(sp.MatAdd(a, sp.MatMul(s, h))))
         reason = say(
             "As a function of {}, the log-likelihood is a positive multiple of {} plus a linear term. Along any line "
-            "of such matrices, {} is {} plus a term {} for each eigenvalue {} of {}. These are real, as both matrices "
- "are symmetric and the first is definite. Each term is concave in {}, so the "
+            "of such matrices, {} is {} plus a term {} for each eigenvalue {} of {}. Those are real, because they "
+            "are also the eigenvalues of the symmetric matrix {}, where {}. Each term is concave in {}, so the "
             "stationary point is the one maximum.",
             precision, sp.log(sp.Determinant(precision)), along, sp.log(sp.Determinant(a)), sp.log(1 + s * e), e,
-            sp.MatMul(sp.Inverse(a), h), s,
+            sp.MatMul(sp.Inverse(a), h), sp.MatMul(root.T, h, root), line(sp.Inverse(a), "=", sp.MatMul(root, root.T)),
+            s,
         )  # fmt: skip
         return [Step(MAXIMUM, "concave in the precision", reason, evidence=Evidence.PROVED)]

@@ -1,0 +1,56 @@
+"""A table of observed and expected counts, where the score statistic is Pearson's."""
+
+from collections import Counter
+from itertools import product
+
+import numpy as np
+import sympy as sp
+
+from symgen.derive.substitution import sample_values
+from symgen.derive.testing.maxima import Maxima
+from symgen.derive.testing.numbers import NestedFits, Report
+from symgen.derive.testing.worked import DATA
+from symgen.record.sheet import Table
+from symgen.record.steps import Detail, Step, as_number, line, say
+from symgen.record.written import InOrder, Ratio
+from symgen.verify.boxes import number_of
+
+_MOST_CELLS = 12
+
+
+def pearson_blocks(test: Maxima, fits: NestedFits, report: Report) -> list[Step | Table]:
+    """For a model that leaves the probability of every cell free. Covariates' values make the table's rows."""
+    write, model, values = test.write, test.model, sample_values(test.write, fits.sample)
+    variables, (seen, *others) = (*model.given, *model.data), model.data
+    if others or not seen.space.discrete or "score" not in report.tests or any(v.name not in values for v in variables):
+        return []
+    counts = Counter(zip(*(values[v.name] for v in variables), strict=True))
+    sizes, outcomes = Counter(cell[:-1] for cell in counts.elements()), sorted({*values[seen.name]})
+    cells = [(*group, outcome) for group, outcome in product(sorted(sizes), outcomes)]
+    if not 2 < len(cells) <= _MOST_CELLS or fits.fit.free_parameters != len(cells) - len(sizes):
+        return []
+    at = [{**values, **report.restricted, **{v.name: own[k] for k, v in enumerate(variables)}} for own in cells]
+    chances = np.array([number_of(sp.exp(write.plain(model.log_density)), own) for own in at], float)
+    observed, expected = np.array([counts[own] for own in cells]), chances * [sizes[own[:-1]] for own in cells]
+    parts = (observed - expected) ** 2 / expected
+    if not np.isclose(parts.sum(), statistic := report.tests["score"].statistic, rtol=1e-6, atol=1e-9):
+        return []
+    o, e = (sp.Symbol(write.names.kept(("cell count", own), *own)) for own in ("OAN", "EBM"))
+    term = Ratio(InOrder(o, -e) ** 2, e)
+    opening = say(
+        "Compare each observed count {} with the count {} that is expected under {}, which is its estimated "
+        f"probability times the size of {'its group' if model.given else 'the sample'}:",
+        o, e, test.h0,
+    )  # fmt: skip
+    header = tuple((own,) for own in (*(write.plain(v.symbol) for v in variables), o, e, term))
+    rows = zip(*zip(*cells, strict=True), observed, expected.round(9), parts.round(9), strict=True)
+    closing = say(
+        "The last column adds up to Pearson's chi-square statistic, which is the score statistic: {}. It has "
+        f"{report.df} degree{'s' * (report.df > 1)} of freedom.",
+        line(test.results.by_key["score"].name, "=", as_number(round(statistic, 9))),
+    )
+    return [
+        Step(DATA, "expected counts", opening, detail=Detail.BRIEF),
+        Table(DATA, header, tuple(tuple((as_number(own),) for own in row) for row in rows)),
+        Step(DATA, "pearson's statistic", closing, detail=Detail.BRIEF),
+    ]
