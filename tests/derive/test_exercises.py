@@ -190,7 +190,7 @@ def test_the_region_of_a_test_on_an_end_of_the_support():
         (lambda: sg.fisher(sg.catalog.uniform_scale).text(data=[1, 2, 4]), "Wilks", "on one side"),
         (lambda: sg.likelihood_ratio(sg.catalog.poisson, null={"lambda": 0}).text(), "Infinity", "fewer outcomes"),
         (lambda: sg.likelihood_ratio(sg.catalog.uniform, null={"a": 0}).text(), "Wald", "−2 log Λ"),
-        (lambda: sg.posterior(sg.catalog.normal, "jeffreys").text(), "prior's centre", "splits the data's squares"),
+        (lambda: sg.posterior(sg.catalog.normal, "jeffreys").text(), "prior's centre", "split the data's squares"),
         (lambda: sg.classifier(sg.catalog.uniform_scale).text(at={"theta": [2, 1]}), "x ≥ 1", "x ≤ 1"),
     ],
     ids=["edge", "degenerate null", "lower end", "flat prior", "end of a region"],
