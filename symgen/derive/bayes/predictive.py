@@ -132,6 +132,6 @@ def _predictive_name(results: PosteriorResults, log_density: sp.Expr, trials: Se
 _CONVENTIONS = {
     "negative binomial": ", of the failures before a given number of successes. Its arguments are that "
     "number, which need not be whole, and the probability of a success",
-    "Student t": ", by its degrees of freedom, centre and scale",
+    "Student t": ", by its degrees of freedom, centre and squared scale",
     "Lomax": ", a Pareto distribution shifted to start at zero",
 }

@@ -72,7 +72,7 @@ def map_steps(results: PosteriorResults) -> list[Step]:
     )
     if can_vanish and any(">=" in own.relations for step in needs for own in step.conditions):
         at_an_end = (
-            "If one of these holds with equality, the peak is at an end of the range. The derivative need "
+            "In a case of equality that is allowed above, the peak is at an end of the range. The derivative need "
             "not be zero there, but the formula still gives the peak."
         )
         needs.append(Step(MAP, "at equality", (at_an_end,)))
@@ -120,7 +120,7 @@ def _mode_step(write: Writer, stage: Integrand, score: sp.Expr, setting: Prose) 
     if stage.space.simplex:
         multiplier = write.total(next(m for c, m in write.multipliers.items() if stage.variable in c.variables))
         words = (
-            "{} is concave where no coefficient is negative. The {} must sum to one, so with a Lagrange multiplier {},"
+            "{} is concave when no coefficient is negative. The {} must sum to one, so with a Lagrange multiplier {},"
         )
         reason = say(words, opening, name, multiplier)
         count = multiplied_out(score * stage.variable)
@@ -132,6 +132,8 @@ def _mode_step(write: Writer, stage: Integrand, score: sp.Expr, setting: Prose) 
         )
         return Step(MAP, "lagrange", reason, lines)
     reason = say("{} can peak inside the range of {} only where the derivative is zero:", opening, name)
+    if stage.is_square and stage.inner == stage.variable:
+        reason = say("{} is a concave quadratic in {}, so it peaks where the derivative is zero:", opening, name)
     if isinstance(stage.variable, Mat) and stage.variable.definite:
         reason = say(
             "{} is a multiple of {} plus a term that is linear in {}. Where that multiple is positive it is concave in "

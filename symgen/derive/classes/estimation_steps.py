@@ -12,6 +12,7 @@ from symgen.derive.classes.notation import ClassNotation, Weight, mapped, rename
 from symgen.record.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
 from symgen.record.writer import in_full
 from symgen.record.written import Partial, Words
+from symgen.solve.maximise.maximum import IS_GLOBAL
 
 
 def proportion_steps(
@@ -98,6 +99,9 @@ def _proofs(notation: ClassNotation, stage: Any) -> list[Step]:
     proofs = [step for step in stage.steps if step.rule in rules]
     if any(step.rule == "lagrangian sufficiency" for step in proofs):
         proofs += [step for step in stage.steps if step.rule == "boundary"]
+    if notation.classes.pooled and stage is notation.classes.own:
+        words = " That holds whatever the values of the shared parameters, which we find next."
+        proofs = [replace(s, reason=(*s.reason[:-1], words)) if s.reason[-1] == IS_GLOBAL else s for s in proofs]
     return [] if notation.classes.coupled else proofs
 
 

@@ -155,8 +155,9 @@ def _best_change(forms: Forms, u: sp.MatrixSymbol, h: sp.MatrixSymbol) -> tuple[
     if not constraints:
         factor, change = (sp.MatrixSymbol(letter, 2, 2) for letter in "PM")
         symmetric = say(
-            "An allowed change of a symmetric matrix is symmetric. Suppose that its estimator is too. Then we may "
-            "take that part of {} to be symmetric, and do so from here on, also for a gradient. A Kronecker "
+            "An allowed change of a symmetric matrix is symmetric. Suppose that its estimator is too. Averaging "
+            "the entries of {} across the diagonal then changes neither side above. So from here on we take that "
+            "vector, and any gradient, to be symmetric in the same way. A Kronecker "
             "product is inverted factor by factor, and {} takes the entries of {} to those of {}, which keeps "
             "symmetry. So the choice that follows is allowed. ",
             u, sp.KroneckerProduct(factor, factor), change, sp.MatMul(factor, change, factor.T),

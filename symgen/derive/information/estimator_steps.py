@@ -345,7 +345,7 @@ class MomentSteps:
         plugged = add(forms.mean(spread), -forms.mean(product(1 / forms.n, spread)))
         mean, *variance = self._results(moments, [add(forms.over_sample(parts[0]), -parts[1]), plugged])
         opening = say(
-            "For {}, write {} as {} and expand the square. Summed over the sample, the cross term is minus twice "
+            "For {}, write {} as {} and expand the square. Averaged over the sample, the cross term is minus twice "
             "the square of the second part, which leaves",
             self._hat(moments),
             add(write.row(u), -bar),

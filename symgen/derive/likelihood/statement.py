@@ -58,7 +58,7 @@ def _sampling(write: Writer) -> Prose:
     # The likelihood is the same where a covariate is the row before, though the rows are then not independent.
     given = listing([_shown(write, variable, row=True) for variable in model.given])
     return say(
-        "{}, each with {}. We treat those as given, and the observations as independent, with the {}",
+        "{}, each with {}. We condition on the latter, and treat the observations as independent, with the {}",
         opening,
         given,
         kind,

@@ -27,6 +27,7 @@ from symgen.solve.maximise.strategies.regression import RegressionMove
 from symgen.solve.maximise.support import support_limits
 from symgen.verify.checker import Checker
 
+IS_GLOBAL = " This is the global maximum."
 _CONCLUSIVE = (
     "no proof",
     "exponential family",
@@ -184,7 +185,7 @@ def _proof(done: Elimination) -> list[Step]:
     if last.rule in _CONCLUSIVE and (len(proofs) == 1 or done.remainder):
         return steps
     if len(proofs) == 1 and not last.lines:
-        return [replace(s, reason=(*s.reason, " This is the global maximum.")) if s is last else s for s in steps]
+        return [replace(s, reason=(*s.reason, IS_GLOBAL)) if s is last else s for s in steps]
     words = (
         "Each step found the best value of a parameter over its whole range, whatever the values of those still "
         "unknown. So together they give the global maximum."

@@ -82,7 +82,7 @@ class LinearMove(Move):
                 problem.total(moved),
                 "=",
                 problem.total(self.target),
-                note="split the sum, and cancel any common factor",
+                note="split the sum, and undo any invertible factor",
             ),
             self.conclusion(),
         )
@@ -203,11 +203,12 @@ class DefiniteMove(Move):
         s, e = (sp.Symbol(write.names.kept(("on a line", own), *own)) for own in ("sru", "cqb"))
         along = sp.log(sp.Determinant(sp.MatAdd(a, sp.MatMul(s, h))))
         reason = say(
-            "As a function of {}, the log-likelihood is a positive multiple of {} plus a linear term. Along any line "
-            "of such matrices, {} is {} plus a term {} for each eigenvalue {} of {}. Those are real, because they "
+            "As a function of {}, the log-likelihood is a positive multiple of {} plus a linear term. From any "
+            "positive definite {}, in a symmetric direction {}, the function {} is {} plus a term {} for each "
+            "eigenvalue {} of {}. Those are real, because they "
             "are also the eigenvalues of the symmetric matrix {}, where {}. Each term is concave in {}, so the "
             "stationary point is the one maximum.",
-            precision, sp.log(sp.Determinant(precision)), along, sp.log(sp.Determinant(a)), sp.log(1 + s * e), e,
+            precision, sp.log(sp.Determinant(precision)), a, h, along, sp.log(sp.Determinant(a)), sp.log(1 + s * e), e,
             sp.MatMul(sp.Inverse(a), h), sp.MatMul(root.T, h, root), line(sp.Inverse(a), "=", sp.MatMul(root, root.T)),
             s,
         )  # fmt: skip
