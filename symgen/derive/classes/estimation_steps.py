@@ -1,6 +1,7 @@
 """How the classes' estimates are found: the solver's own steps for one sample, with each observation weighted."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import sympy as sp
