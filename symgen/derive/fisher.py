@@ -94,7 +94,7 @@ class FisherInformation(MaximumLikelihood):
             *(worked.steps(found) if estimates else ()),
             *chosen.steps(worked),
             *large_sample_steps(forms, moments.targets() if target is None or estimators else None),
-            *(() if estimators else target_steps(forms, aim)),
+            *(() if estimators else target_steps(forms, aim, moments.estimate_of(aim))),
             *intervals.steps(),
             *(() if estimators else intervals.of_target(aim)),
         )

@@ -16,7 +16,7 @@ from symgen.derive.testing.hypothesis import Hypothesis, hypothesis_of, side_of,
 from symgen.derive.testing.information_steps import has_free_cells, information_steps
 from symgen.derive.testing.maxima import Maxima
 from symgen.derive.testing.numbers import TITLES, NestedFits, RatioTests
-from symgen.derive.testing.pearson import pearson_blocks
+from symgen.derive.testing.pearson import count_columns, pearson_blocks
 from symgen.derive.testing.ratio_steps import estimate_steps, ratio_steps, statement_steps
 from symgen.derive.testing.worked import DATA, worked_tests
 from symgen.model.family import Family
@@ -116,16 +116,14 @@ class LikelihoodRatio(DerivationOfResults):
         report, exact = self._tests.fit(data, values=values, **arguments), self._exact
         both: NestedFits = self._tests.compare(data, values=values, **arguments)
         columns = {"Estimate": report.params, "Under the null hypothesis": report.restricted}
-        if has_free_cells(self._maxima.model):
-            counts = {"Observed count": report.params, "Expected count": report.restricted}
-            columns |= {title: ByName({name: report.n * p for name, p in own.items()}) for title, own in counts.items()}
+        has_cells = has_free_cells(self._maxima.model) and "score" in report.tests
+        columns = count_columns(report) if has_cells else columns
         names = {key: result.name for key, result in self.results.by_key.items()} | (
             {"exact": exact.name} if exact else {}
         )
         titles = {key: title[:1].upper() + title[1:] for key, title in (TITLES | {"exact": "exact"}).items()}
-        has_cells = has_free_cells(self._maxima.model) and "score" in report.tests
-        pearson = [] if has_cells or exact else pearson_blocks(self._maxima, both, report)
-        deciding = "exact" if exact else "score" if has_cells or pearson else "statistic"
+        pearson = [] if exact else pearson_blocks(self._maxima, both, report)
+        deciding = "exact" if exact else "score" if pearson else "statistic"
         titles |= {"score": "Pearson's (score)"} if deciding == "score" else {}
         rows = tuple(
             (say("{}, {}", titles[key], names[key]), *((as_number(part),) for part in outcome))

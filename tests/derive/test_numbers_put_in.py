@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import sympy as sp
-from scipy import stats
+from scipy import linalg, stats
 
 import symgen as sg
 from symgen import catalog
@@ -147,3 +147,38 @@ def test_a_display_name_reaches_the_axis():
     posterior = sg.posterior(sg.catalog.normal.fix(sigma=10))
     sheet, _ = posterior.sheet({"data": [115], "m": 100, "v": 225, "names": {"mu": "theta"}})
     assert [block.x_label for block in sheet.blocks if hasattr(block, "x_label")] == ["θ"]
+
+
+def test_a_z_test_standardises_the_mean():
+    test = sg.likelihood_ratio(catalog.normal.fix(sigma=15), null={"mu": 100}, alternative="greater")
+    text = _words(test, data=sg.Summary(25, 106))
+    assert "z = (106 − 100)/3 = 2 " in text and f"1 − Φ(2) = {stats.norm.sf(2):.4g}" in text
+
+
+def test_a_die_has_each_term_of_pearsons_sum():
+    counts = [8, 12, 9, 11, 6, 14]
+    test = sg.likelihood_ratio(catalog.categorical, null={"p": [sp.Rational(1, 6)] * 6})
+    text = _words(test, data=[1, 2, 3, 4, 5, 6], weights=counts)
+    assert " 14 10 1.6 " in text and f"S = {stats.chisquare(counts).statistic:.6g}." in text
+
+
+def test_naive_bayes_multiplies_the_features():
+    rule = sg.classifier(sg.independent(catalog.bernoulli))
+    text = _words(rule, at={"p": [[0.8, 0.6, 0.3], [0.2, 0.5, 0.7]]}, classify=[[1, 0, 1]])
+    assert "0.5 · 0.8 · 0.4 · 0.3 = 0.048" in text and "0.048/(0.048 + 0.035) = 0.5783" in text
+
+
+def test_results_that_an_exercise_asks_for_are_written_in_the_data():
+    assert "e^(−1/x̄)" in _words(sg.fisher(catalog.exponential, target="exp(-lambda)"))
+    assert "Pr(x_new = 1 | D) = aₙ/(aₙ + bₙ) = (a + Σᵢ xᵢ)/(a + b + n)" in _words(sg.posterior(catalog.bernoulli))
+
+
+def test_fishers_direction_maximises_his_criterion():
+    rule = sg.classifier(catalog.multivariate_normal, shared=["Sigma"])
+    assert "v ∝ Σ⁻¹ δ = w" in _words(rule)
+    gap, within = np.array([-2, 1]), np.array([[2, 1], [1, 2]])
+    fit = rule.compile().with_params(mu=[[1, 2], [3, 1]], Sigma=within, proportions=[0.5, 0.5])
+    scores = np.subtract(*fit.log_joint([[0, 0], [1, 0], [0, 1]]).T)
+    weights = scores[1:] - scores[0]
+    greatest = linalg.eigvalsh(np.outer(gap, gap), within)[-1]
+    assert (weights @ gap) ** 2 / (weights @ within @ weights) == pytest.approx(greatest)

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 
 import sympy as sp
 
+from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.indexed import Entry, free_indices
-from symgen.algebra.integrals.integrand import Integrand
+from symgen.algebra.integrals.integrand import ClosedForm, Integrand
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import holds
+from symgen.algebra.simplifying import simplified
+from symgen.algebra.spaces import Binary
 from symgen.algebra.tidy import factored
-from symgen.derive.bayes.display import gamma_recurrence, integral_over, integrated, product_form
+from symgen.derive.bayes.display import closed_forms, gamma_recurrence, integral_over, integrated, product_form
 from symgen.derive.bayes.naming import candidates, name_of
 from symgen.derive.bayes.results import PosteriorResults, in_order
 from symgen.record.steps import Detail, Prose, Step, line, listing, result_step, say, working_step
@@ -20,6 +23,7 @@ from symgen.record.written import (
     InOrder,
     IntegralOver,
     Named,
+    Probability,
 )
 from symgen.verify.evaluate import Values, value_of
 
@@ -83,7 +87,19 @@ def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> lis
         *ratio,
         result_step(PREDICTIVE, "predictive", words, [closed]),
         *_predictive_name(results, shown, trials),
+        *_chance_of_one(results, shown),
     ]
+
+
+def _chance_of_one(results: PosteriorResults, log_density: sp.Expr) -> list[Step]:
+    """For an observation that is 0 or 1, in the data."""
+    (new, *others), signs = results.new_columns, results.inference.stages[0].signs
+    if others or new.shape or new.space != Binary:
+        return []
+    chance = simplified(exponentiated(log_density.xreplace({new.symbol: sp.S.One})), signs)
+    name = Probability(Given(sp.Eq(results.write.plain(new.symbol), 1, evaluate=False), results.sample))
+    lines = closed_forms(results, {new.symbol: ClosedForm(chance, ())}, [name])
+    return [working_step(PREDICTIVE, "chance of one", "So the chance that the next observation is 1 is", lines)]
 
 
 def _last_integral(results: PosteriorResults, stage: Integrand, log_factor: sp.Expr) -> tuple[list[Step], Prose]:

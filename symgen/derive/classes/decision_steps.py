@@ -14,6 +14,7 @@ from symgen.derive.classes.error_steps import error_steps
 from symgen.derive.classes.estimation_steps import own_steps, proportion_steps, shared_steps
 from symgen.derive.classes.mirror import midpoint_steps
 from symgen.derive.classes.notation import ClassNotation
+from symgen.derive.classes.projection_steps import projection_steps
 from symgen.record.steps import Detail, Evidence, Line, Prose, Step, line, listing, result_step, say, working_step
 from symgen.record.written import (
     ArgMax,
@@ -69,6 +70,7 @@ class DecisionSteps:
             *self._rule(),
             *self._boundary(),
             *self._estimates(),
+            *projection_steps(self.write, self.boundary),
             *error_steps(notation, self.boundary, self.omega, self.score()),
         ]
 

@@ -1,5 +1,6 @@
 """A worked example: the rule and the error for two classes whose parameters are stated."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
@@ -27,9 +28,10 @@ from symgen.derive.classes.regions import DecisionRegion, between, mass_between,
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
 from symgen.record.writer import in_full
-from symgen.record.written import Bracketed, Call, Evaluated, Given, InOrder, Named, Probability, Words
+from symgen.record.written import Bracketed, Call, Evaluated, Factors, Given, InOrder, Named, Probability, Ratio, Words
 from symgen.runtime.errors import SymgenError, require
 from symgen.solve.integrate.expectation.distribution import density_of
+from symgen.verify.boxes import number_of
 from symgen.verify.claims import fault
 from symgen.verify.compiled import agree
 from symgen.verify.evaluate import value_of
@@ -37,7 +39,8 @@ from symgen.verify.tolerances import ROUGH_QUADRATURE
 
 EXAMPLE = "A worked example"
 _GREATEST_DENOMINATOR = 1000
-_ROUNDING = 1e-14
+_ROUNDING, _LEAST_JOINT = 1e-14, 1e-12
+_MOST_FACTORS = 6
 _LONGEST_ARGUMENT = 8
 
 
@@ -202,10 +205,42 @@ class WorkedExample:
             for point, logs, own, k in zip(points, joint, chances, chosen, strict=True)
         )
         header = ((self._write.whole(self._x),), (steps.score(),), (steps.posterior(1),), ("Choice",))
-        return [
-            Step(EXAMPLE, "points", ("At the given observations:",), detail=Detail.BRIEF),
-            Table(EXAMPLE, header, rows),
+        worked = self._by_bayes_rule(points[0], np.exp(joint[0]))
+        words = "With the discriminant and the choice:" if worked and len(rows) == 1 else "At the given observations:"
+        return [*worked, Step(EXAMPLE, "points", (words,), detail=Detail.BRIEF), Table(EXAMPLE, header, rows)]
+
+    def _by_bayes_rule(self, point: Any, joint: np.ndarray) -> list[Step]:
+        """One observation's posterior in numbers. `joint` is the compiled classifier's."""
+        if joint.max() < _LEAST_JOINT or not self._model.family.normalised:
+            return []
+        x, steps, lines = self._write.whole(self._x), self._steps, []
+        for k, label in enumerate(LABELS):
+            density = Call(self._write.f, sp.Tuple(Given(x, steps.omega[label])), sp.Tuple())
+            numbers = map(
+                _rounded, [float(self._priors[k]), *self._factors(point, k, joint[k] / float(self._priors[k]))]
+            )
+            name = in_order(self._boundary.proportions[k], density)
+            lines.append(line(name, "=", Factors(*numbers), "=", _rounded(joint[k])))
+        share = Ratio(_rounded(joint[0]), InOrder(*map(_rounded, joint)))
+        lines.append(line(steps.posterior(1), "=", share, "=", _rounded(joint[0] / joint.sum())))
+        words = say(
+            "At {}, multiply each class's proportion by its density. Divide by the total to get the posterior:",
+            line(x, "=", _array(point)),
+        )
+        return [Step(EXAMPLE, "bayes rule", words, tuple(lines), detail=Detail.BRIEF)]
+
+    def _factors(self, point: Any, k: int, density: float) -> Sequence[float]:
+        """One for each entry of a short observation, if the density is their product."""
+        (variable,), values = self._model.columns, {symbol.name: own for symbol, own in self._members[k].items()}
+        if np.ndim(point) != 1 or len(point) > _MOST_FACTORS:
+            return [density]
+        sliced = [
+            {name: own[j : j + 1] if np.ndim(own) == 1 else own for name, own in values.items()}
+            for j in range(len(point))
         ]
+        alone = (own | {variable.name: [x], str(variable.shape[0]): 1} for own, x in zip(sliced, point, strict=True))
+        found = np.array([number_of(sp.exp(self._write.plain(self._model.log_density)), own) for own in alone], float)
+        return found.tolist() if np.isclose(found.prod(), density, rtol=1e-9, atol=0) else [density]
 
     def _rule(self) -> list[Step]:
         steps, omega = self._steps, self._steps.omega

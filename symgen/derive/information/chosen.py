@@ -7,16 +7,16 @@ from itertools import product
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
-from symgen.algebra.nodes import holds, varies
+from symgen.algebra.nodes import holds, size, varies
 from symgen.algebra.roots import by_function
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.spaces import Positive
 from symgen.algebra.tidy import multiplied_out
 from symgen.derive.information.bound_steps import normal_distribution
 from symgen.derive.information.efficiency_steps import applied, attains, bound_for
-from symgen.derive.information.estimator_steps import MomentSteps
+from symgen.derive.information.estimator_steps import MAX_SHOWN, MomentSteps
 from symgen.derive.information.forms import Forms
-from symgen.record.steps import Detail, Line, Prose, Step, line, listing, say, working_step
+from symgen.record.steps import Detail, Line, Prose, Step, equal, line, listing, result_step, say, working_step
 from symgen.record.written import Expected, InOrder, Named, Partial, Variance, times
 from symgen.runtime.errors import SymgenError, require
 from symgen.solve.information.estimator_moments import EstimatorMoments, SamplingMoments
@@ -28,18 +28,20 @@ CONSTANT = sp.Symbol("c", positive=True)
 TRIAL_CONSTANT = {CONSTANT.name: sp.Rational(13, 10)}
 
 
-def target_steps(forms: Forms, target: sp.Expr) -> list[Step]:
+def target_steps(forms: Forms, target: sp.Expr, estimate: sp.Expr | None) -> list[Step]:
     write, params, bound = forms.write, forms.write.model.parameters, bound_for(forms, target)
     if target in params or bound is None:
         return []
     g, hat = sp.Symbol(write.names.kept("function", "g", "h", "q")), forms.mean(target, params)
     slopes = {p: simplified(derivative(target, p), write.model.signs) for p in params if holds(target, [p])}
-    opening = say(
-        "The quantity of interest is {}. By invariance its estimate is {}. What follows holds where the derivative "
-        "is not zero. Differentiating,",
+    invariance = say(
+        "The quantity of interest is {}. By invariance, its maximum-likelihood estimate is the same function of the "
+        f"estimate{'s' if params[1:] else ''} above:",
         line(write.call(g, params), "=", forms.mean(target)),
-        hat,
     )
+    in_data = [] if estimate is None or size(estimate) > MAX_SHOWN else [forms.mean(estimate)]
+    stated = equal(Named(sp.Symbol(write.names.marked(g.name, "hat")), hat), hat, *in_data)
+    opening = ("What follows holds where the derivative is not zero. Differentiating,",)
     lines = tuple(line(Partial(g, write.plain(p)), "=", forms.mean(slope)) for p, slope in slopes.items())
     own = {variable.symbol: variable for variable in forms.params}
     ways = [
@@ -59,6 +61,7 @@ def target_steps(forms: Forms, target: sp.Expr) -> list[Step]:
     limit = line(hat, "approx distributed", normal_distribution(forms.mean(target), forms.mean(bound)))
     error = say("Its standard error is estimated by {}, and", forms.root(forms.mean(bound, params)))
     return [
+        result_step(TARGET, "invariance", invariance, [stated]),
         Step(TARGET, "target", opening, lines, detail=Detail.BRIEF),
         working_step(TARGET, "bound", say(words, forms.mean(target)), [shown], Detail.BRIEF),
         Step(TARGET, "limit", error, (limit,), detail=Detail.BRIEF),

@@ -147,7 +147,7 @@ class DualSteps:
     def _remarks(self) -> list[Prose]:
         spare = [self._say.each(own.multiplier)[0] for own in self._spare.values()]
         dropped = "Eliminating {}, which cannot be negative, has turned a condition of stationarity into an inequality."
-        by_row = [own.multiplier for own in self._own.conditions if own.key.startswith("alpha")]
+        by_row = [own.multiplier for own in self._own.conditions if own.key.startswith("alpha") and own.relation != "="]
         shaped = [v for v, value in self._dual.estimates.items() if v in self._own.params and holds(value, by_row)]
         support = (
             "By complementary slackness, {} for an observation whose constraint has room to spare. So {} depends only "

@@ -1,6 +1,6 @@
 """The end of a most powerful test's sheet: its numbers, its decision on any data, and its power curve."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -19,8 +19,8 @@ from symgen.derive.testing.regions import (
 from symgen.derive.testing.simple import MOST_DRAWS, SIMULATED, SimpleTest
 from symgen.derive.testing.single import single_steps
 from symgen.record.sheet import Plot, Series, Table
-from symgen.record.steps import Detail, Line, Step, as_number, in_brief, line, listing, say
-from symgen.record.written import Probability
+from symgen.record.steps import Detail, Line, Step, as_number, equal, in_brief, line, listing, say
+from symgen.record.written import Call, InOrder, Probability, Ratio
 from symgen.verify.boxes import Reference
 from symgen.verify.evaluate import value_of
 
@@ -93,16 +93,34 @@ class DesignSteps:
             alone = n == 1 and single_steps(self._test, facts, values, design, threshold is None)
             blocks = [*alone] if alone else blocks + self._worked(facts, design, threshold is None)
         if decision:
+            blocks += [] if alone else self._p_value(decision, evaluate, rounded)
             words = say(
-                f"The data give {{}}the p-value {{}}. So we {'' if decision.reject else 'do not '}reject {{}}.",
-                () if alone else say("{}, with ", line(statistic, "=", rounded(decision.statistic))),
-                rounded(decision.p_value),
+                f"{{}} we {'' if decision.reject else 'do not '}reject {{}}.",
+                say("The data give the p-value {}. So", rounded(decision.p_value))
+                if alone
+                else f"The statistic is {'' if decision.reject else 'not '}in the critical region, so",
                 self._test.h0,
             )
             blocks.append(Step(NUMBERS, "decision", words, detail=Detail.BRIEF))
         return blocks + (
             [] if is_simulated or self._test.model.given or not design.size else [self._power_curve(evaluate, design)]
         )
+
+    def _p_value(self, decision: Decision, evaluate: Any, rounded: Callable[[float], sp.Expr]) -> list[Step]:
+        test, seen = self._test, as_number(float(f"{decision.statistic:.6g}"))
+        event = (sp.Ge if test.side > 0 else sp.Le)(test.written_statistic, seen, evaluate=False)
+        words, lines, forms = say("The data give {}. ", line(test.written_statistic, "=", seen)), [], []
+        if isinstance(test.region, NormalRegion):
+            null, z = test.region.distribution(partial(evaluate, 0)), test.region.z.base.label
+            centre, spread = (as_number(float(f"{own:.6g}")) for own in (null.mean(), null.std()))
+            words += say("Under {} that has the mean {} and the standard deviation {}. ", test.h0, centre, spread)
+            standard = as_number(float(f"{(decision.statistic - null.mean()) / null.std():.6g}"))
+            lines = [line(z, "=", Ratio(InOrder(seen, -centre) if centre else seen, spread), "=", standard)]
+            below = Call(sp.Symbol("Phi"), sp.Tuple(standard), sp.Tuple())
+            forms = [InOrder(sp.S.One, -below) if test.side > 0 else below]
+        words += say("The p-value is the probability under {} of a value at least as extreme:", test.h0)
+        lines.append(equal(Probability(event, test.h0), *forms, rounded(decision.p_value)))
+        return [Step(NUMBERS, "decision", words, tuple(lines), detail=Detail.BRIEF)]
 
     def _worked(self, facts: list[Line], design: TestDesign, is_at_level: bool) -> list[Step]:
         test, region = self._test, self._test.region

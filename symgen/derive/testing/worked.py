@@ -1,16 +1,15 @@
 """The tests on a sheet with data: each statistic with the numbers put in, beside its critical value."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from scipy import stats
 
-from symgen.algebra.nodes import outermost
 from symgen.derive.substitution import Substitution, hat_values, lines_of, sample_values, upper_points, usual_points
 from symgen.derive.tables import sample_facts
 from symgen.derive.testing.maxima import Maxima
 from symgen.derive.testing.numbers import NestedFits, Report
 from symgen.record.steps import Detail, Line, Step, line, listing, say
-from symgen.record.written import Named
 
 DATA = "The tests on the data"
 
@@ -31,11 +30,9 @@ def worked_tests(test: Maxima, steps: Sequence[Step], fits: NestedFits, report: 
         for key in keys
         if key in report.tests and results[key].shown is not None
     ]
-    if pearson := lines_of(steps, "pearson"):
-        counts = outermost(pearson[0].terms[-1], Named)
-        estimates = [line(own.args[0], "=", own.args[1]) for own in counts if not own.has(*test.results.meanings)]
-        lines = [line(results["score"].name, "=", pearson[0].terms[-1]), *lines[:1]]
-    found = numbers.opening(DATA, sample_facts(write, report.n, sample.constants, True), estimates)
+    if lines_of(steps, "pearson"):  # A table has the counts.
+        estimates, lines = [], []
+    found = numbers.opening(DATA, facts := sample_facts(write, report.n, sample.constants, True), estimates)
     found += numbers.steps(DATA, "So", lines)
     wilks = (part for step in steps if step.rule == "wilks" for part in step.reason)
     rejections = [own for step in rules for own in step.lines] or [
@@ -43,5 +40,7 @@ def worked_tests(test: Maxima, steps: Sequence[Step], fits: NestedFits, report: 
     ]
     if points := numbers.points(*(term for own in rejections for term in own.terms)):
         words = f"At the level {level:g}, the critical value{'s are' if points[1:] else ' is'} {{}}."
+        if not any(step.lines for step in found):
+            found = [replace(found[0], reason=say("Here {}.", listing(facts)))]
         found.append(Step(DATA, "critical value", say(words, listing(points)), detail=Detail.BRIEF))
     return found

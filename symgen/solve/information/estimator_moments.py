@@ -82,7 +82,7 @@ class EstimatorMoments:
     def _of_another(self, target: sp.Expr, estimate: sp.Expr) -> SamplingMoments | None:
         """A linear function of a maximum-likelihood estimate."""
         for other in filter(None, map(self.of, self.targets())):
-            if (theirs := self._estimate(other.target)) is None or other.variance is None:
+            if (theirs := self.estimate_of(other.target)) is None or other.variance is None:
                 continue
             own, theirs = (bottom_up(expr, _opened) for expr in (estimate, theirs))
             statistic = max(outermost(theirs, Statistic), key=size)
@@ -103,14 +103,14 @@ class EstimatorMoments:
         if gamma:
             found.insert(found.index(gamma.variable.symbol), gamma.scale)
         for parameter in self._model.parameters:
-            estimate = self._estimate(parameter) if parameter.is_commutative and not self.of(parameter) else None
+            estimate = self.estimate_of(parameter) if parameter.is_commutative and not self.of(parameter) else None
             if estimate is not None and estimate.is_Pow and estimate.exp.is_Rational:
                 found.append(parameter ** (1 / estimate.exp))
         if not any(map(self.of, found)):
             found += [mean for mean, t in self._mean_values().items() if t.is_Symbol or not found[1:]][:1]
         return list(dict.fromkeys(found))
 
-    def _estimate(self, target: sp.Expr) -> sp.Expr | None:
+    def estimate_of(self, target: sp.Expr) -> sp.Expr | None:
         """In statistics alone."""
         if (statistic := self._mean_values().get(target)) is not None:
             return Avg(statistic)
@@ -132,7 +132,7 @@ class EstimatorMoments:
 
     def _of_one_mean(self, target: sp.Expr, estimate: sp.Expr | None = None) -> SamplingMoments | None:
         """A linear function of one mean over independent rows. Means of covariates alone are constants."""
-        estimate = estimate or (self._estimate(target) if target.is_commutative else None)
+        estimate = estimate or (self.estimate_of(target) if target.is_commutative else None)
         data = [variable.symbol for variable in self._model.data]
         means = [mean for mean in outermost(estimate or sp.S.Zero, Statistic) if holds(mean.body, data)]
         if estimate is None or len(means) != 1 or type(means[0]) is not Avg or means[0].body.has(Statistic):
@@ -147,7 +147,7 @@ class EstimatorMoments:
 
     def _of_means(self, target: sp.Expr, estimate: sp.Expr | None = None) -> SamplingMoments | None:
         """A polynomial in means over independent rows."""
-        estimate = estimate or (self._estimate(target) if target.is_commutative else None)
+        estimate = estimate or (self.estimate_of(target) if target.is_commutative else None)
         if estimate is None or size(estimate) > 60:
             return None
         opened = multiplied_out(bottom_up(estimate, _opened))
@@ -251,7 +251,7 @@ class EstimatorMoments:
         return SamplingMoments(target, normal(fraction * target), None, "residuals")
 
     def _of_extreme(self, target: sp.Expr, estimate: sp.Expr | None = None) -> SamplingMoments | None:
-        estimate = estimate or self._estimate(target)
+        estimate = estimate or self.estimate_of(target)
         if estimate is None or (distribution := self.distributions.of_extreme(estimate)) is None:
             return None
         value = estimate.xreplace({distribution.statistic: distribution.form.branches[0].point})

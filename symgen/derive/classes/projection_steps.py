@@ -1,0 +1,47 @@
+"""Fisher's criterion, which the weights of a linear discriminant maximise."""
+
+import sympy as sp
+
+from symgen.derive.bayes.results import in_order
+from symgen.derive.classes.boundary import Boundary
+from symgen.record.steps import Step, line, say
+from symgen.record.writer import Writer
+from symgen.record.written import Bracketed, InOrder, Ratio
+
+PROJECTION = "Fisher's discriminant"
+
+
+def projection_steps(write: Writer, boundary: Boundary) -> list[Step]:
+    """Where two classes differ only in their mean vectors, and share a covariance matrix."""
+    if boundary.distance is None or not boundary.moments:
+        return []
+    first, second, variance, w = map(write.plain, (*boundary.moments, boundary.weights[0].name))
+    if not isinstance(variance, sp.MatrixSymbol):
+        return []
+    v, gap = (sp.MatrixSymbol(write.names.kept(own, *own), variance.rows, 1) for own in (("v", "u"), ("delta", "g")))
+    criterion = sp.Symbol(write.names.kept("criterion", "J", "F"))
+    between, within = (Bracketed(in_order(v.T, *rest)) for rest in ([gap], [variance, v]))
+    opening = say(
+        "The same weights come from another argument, which needs only the means and the covariance. Write {}, and "
+        "project the data onto a direction {}. Fisher's criterion is the squared gap between the projected means, "
+        "over the projected variance within a class:",
+        line(gap, "=", InOrder(first, -second)), v,
+    )  # fmt: skip
+    two = sp.Integer(2)
+    stationary = line(in_order(two, between, within, gap), "=", in_order(two, between**2, variance, v))
+    solved = say(
+        "At a maximum the brackets are numbers other than zero, so {} is a multiple of {}. The length of {} does not "
+        "change {}, so the best direction is",
+        in_order(variance, v), gap, v, criterion,
+    )  # fmt: skip
+    closing = say(
+        "With data, the within-class scatter matrix is a multiple of the estimate of {}, so it gives the same "
+        "direction as that estimate.",
+        variance,
+    )
+    return [
+        Step(PROJECTION, "criterion", opening, (line(criterion, "=", Ratio(between**2, within.args[0])),)),
+        Step(PROJECTION, "quotient", ("By the quotient rule, its gradient is zero where",), (stationary,)),
+        Step(PROJECTION, "direction", solved, (line(v, "proportional", in_order(variance**-1, gap), "=", w),)),
+        Step(PROJECTION, "scatter", closing),
+    ]
