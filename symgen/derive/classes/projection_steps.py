@@ -22,7 +22,8 @@ def projection_steps(write: Writer, boundary: Boundary) -> list[Step]:
     criterion = sp.Symbol(write.names.kept("criterion", "J", "F"))
     between, within = (Bracketed(in_order(v.T, *rest)) for rest in ([gap], [variance, v]))
     opening = say(
-        "The same weights come from another argument, which needs only the means and the covariance. Write {}, and "
+        "For two classes with different means, the boundary's weights also come from an argument that needs only "
+        "the means and the covariance. Write {}, and "
         "project the data onto a direction {}. Fisher's criterion is the squared gap between the projected means, "
         "over the projected variance within a class:",
         line(gap, "=", InOrder(first, -second)), v,
