@@ -8,7 +8,7 @@ import numpy as np
 from symgen.teach.environments import is_moderate
 from symgen.verify.evaluate import mp
 
-ROUNDED_ZERO = 1e-40
+ROUNDED_ZERO, _SMALLEST_SHARE = 1e-40, 1e-8
 """In 50 digits, a sum that should be zero comes out below this."""
 _STEP = mp.mpf(10) ** -22
 
@@ -30,8 +30,13 @@ def agree(found: Any, expected: Any, tolerance: float, floor: float = 0, rounded
         return False
     mine, right = _entries(found), _entries(expected)
     scale = max(floor, *map(abs, right))
-    slack = tolerance * (scale if scale > rounded_zero else 1)
-    return all(abs(a - b) <= slack for a, b in zip(mine * (len(right) // len(mine)), right, strict=True))
+    least = scale if scale > rounded_zero else 1
+    if (
+        tolerance < np.finfo(float).eps
+    ):  # There are digits to spare, so a large entry need not hide a small one's error.
+        least = max(floor, least * _SMALLEST_SHARE)
+    pairs = zip(mine * (len(right) // len(mine)), right, strict=True)
+    return all(abs(a - b) <= tolerance * max(abs(b), least) for a, b in pairs)
 
 
 def floats(value: Any) -> Any:

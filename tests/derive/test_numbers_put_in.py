@@ -95,7 +95,8 @@ def test_a_null_value_in_decimals_keeps_them_and_is_marked_in_either_form():
 def test_pearsons_statistic_term_by_term():
     counts, chances = [315, 108, 101, 32], np.array([9, 3, 3, 1]) / 16
     text = flat(sg.likelihood_ratio(catalog.categorical, null={"p": chances}), data=[1, 2, 3, 4], weights=counts)
-    assert f"(32 − 34.75)²/34.75 = {stats.chisquare(counts, 556 * chances).statistic:.6g}" in text
+    assert f" 32 34.75 {2.75**2 / 34.75:.6g} " in text
+    assert f"S = {stats.chisquare(counts, 556 * chances).statistic:.6g}." in text
 
 
 def test_the_sample_size_for_a_power_and_the_region_for_one_observation():
@@ -105,12 +106,8 @@ def test_the_sample_size_for_a_power_and_the_region_for_one_observation():
     assert "With c = 0.95" in flat(alone) and "Pr_H₁(x ≥ c) = ∫_c¹ 2x dx = 1 − c² = 0.0975" in flat(alone)
 
 
-def _words(derivation, **options):
-    return " ".join(derivation.text(**options).split())
-
-
 def test_the_method_of_moments_is_worked():
-    assert "α̂ = 3.5²/5.25 = 2.33333" in _words(sg.moments(sg.catalog.gamma), data=[1, 2, 4, 7])
+    assert "α̂ = 3.5²/5.25 = 2.33333" in flat(sg.moments(catalog.gamma), data=[1, 2, 4, 7])
 
 
 def test_a_contingency_table_has_its_expected_counts():
@@ -119,63 +116,56 @@ def test_a_contingency_table_has_its_expected_counts():
     params = dict.fromkeys((p, q), sg.UnitInterval)
     family = sg.Family(chance**y * (1 - chance) ** (1 - y), data={y: sg.Binary}, given={g: {1, 2}}, params=params)
     test = sg.likelihood_ratio(family, null={"p": "q"})
-    text = _words(test, data=[0, 1, 0, 1], g=[1, 1, 2, 2], weights=[30, 10, 25, 35])
+    text = flat(test, data=[0, 1, 0, 1], g=[1, 1, 2, 2], weights=[30, 10, 25, 35])
     peer = stats.chi2_contingency([[30, 10], [25, 35]], correction=False)
     assert f"1 0 30 {peer.expected_freq[0, 0]:g} " in text and f"score statistic: S = {peer.statistic:.6g}." in text
 
 
 def test_one_observation_takes_its_threshold_as_the_sheet_states_it():
-    test = sg.likelihood_ratio(sg.catalog.power, null={"theta": 1}, alternative={"theta": 2}, n=1)
-    text = _words(test, threshold=0.9)
+    test = sg.likelihood_ratio(catalog.power, null={"theta": 1}, alternative={"theta": 2}, n=1)
+    text = flat(test, threshold=0.9)
     assert "1 − c = 0.1 " in text and "1 − c² = 0.19 " in text
-    assert "So we reject" in _words(test, threshold=0.9, data=[0.95])
-    assert "do not reject" in _words(test, threshold=0.9, data=[0.85])
+    assert "So we reject" in flat(test, threshold=0.9, data=[0.95])
+    assert "do not reject" in flat(test, threshold=0.9, data=[0.85])
     with pytest.raises(sg.SymgenError, match="not inside the support"):
         test.text(threshold=2)
 
 
 def test_one_iteration_of_em_is_worked():
     x, z, n, a, b = sp.symbols("x z n a b")
-    coin = sg.draw(z, sg.catalog.bernoulli, per=n, p=sp.S.Half)
-    heads = sg.draw(x, sg.catalog.binomial, per=n, m=10, p=z * a + (1 - z) * b)
+    coin = sg.draw(z, catalog.bernoulli, per=n, p=sp.S.Half)
+    heads = sg.draw(x, catalog.binomial, per=n, m=10, p=z * a + (1 - z) * b)
     em = sg.em(sg.Model(coin, heads, data=[x], params=dict.fromkeys((a, b), sg.UnitInterval)))
-    text = _words(em, data=[5, 9, 8, 4, 7], start={"a": 0.6, "b": 0.5}, steps=1)
+    text = flat(em, data=[5, 9, 8, 4, 7], start={"a": 0.6, "b": 0.5}, steps=1)
     assert "21.297/(10 × 2.987) = 0.713" in text and "0.7453" not in text
 
 
 def test_a_display_name_reaches_the_axis():
-    posterior = sg.posterior(sg.catalog.normal.fix(sigma=10))
+    posterior = sg.posterior(catalog.normal.fix(sigma=10))
     sheet, _ = posterior.sheet({"data": [115], "m": 100, "v": 225, "names": {"mu": "theta"}})
     assert [block.x_label for block in sheet.blocks if hasattr(block, "x_label")] == ["θ"]
 
 
 def test_a_z_test_standardises_the_mean():
     test = sg.likelihood_ratio(catalog.normal.fix(sigma=15), null={"mu": 100}, alternative="greater")
-    text = _words(test, data=sg.Summary(25, 106))
+    text = flat(test, data=sg.Summary(25, 106))
     assert "z = (106 − 100)/3 = 2 " in text and f"1 − Φ(2) = {stats.norm.sf(2):.4g}" in text
-
-
-def test_a_die_has_each_term_of_pearsons_sum():
-    counts = [8, 12, 9, 11, 6, 14]
-    test = sg.likelihood_ratio(catalog.categorical, null={"p": [sp.Rational(1, 6)] * 6})
-    text = _words(test, data=[1, 2, 3, 4, 5, 6], weights=counts)
-    assert " 14 10 1.6 " in text and f"S = {stats.chisquare(counts).statistic:.6g}." in text
 
 
 def test_naive_bayes_multiplies_the_features():
     rule = sg.classifier(sg.independent(catalog.bernoulli))
-    text = _words(rule, at={"p": [[0.8, 0.6, 0.3], [0.2, 0.5, 0.7]]}, classify=[[1, 0, 1]])
+    text = flat(rule, at={"p": [[0.8, 0.6, 0.3], [0.2, 0.5, 0.7]]}, classify=[[1, 0, 1]])
     assert "0.5 · 0.8 · 0.4 · 0.3 = 0.048" in text and "0.048/(0.048 + 0.035) = 0.5783" in text
 
 
 def test_results_that_an_exercise_asks_for_are_written_in_the_data():
-    assert "e^(−1/x̄)" in _words(sg.fisher(catalog.exponential, target="exp(-lambda)"))
-    assert "Pr(x_new = 1 | D) = aₙ/(aₙ + bₙ) = (a + Σᵢ xᵢ)/(a + b + n)" in _words(sg.posterior(catalog.bernoulli))
+    assert "e^(−1/x̄)" in flat(sg.fisher(catalog.exponential, target="exp(-lambda)"))
+    assert "Pr(x_new = 1 | D) = aₙ/(aₙ + bₙ) = (a + Σᵢ xᵢ)/(a + b + n)" in flat(sg.posterior(catalog.bernoulli))
 
 
 def test_fishers_direction_maximises_his_criterion():
     rule = sg.classifier(catalog.multivariate_normal, shared=["Sigma"])
-    assert "v ∝ Σ⁻¹ δ = w" in _words(rule)
+    assert "v ∝ Σ⁻¹ δ = w" in flat(rule)
     gap, within = np.array([-2, 1]), np.array([[2, 1], [1, 2]])
     fit = rule.compile().with_params(mu=[[1, 2], [3, 1]], Sigma=within, proportions=[0.5, 0.5])
     scores = np.subtract(*fit.log_joint([[0, 0], [1, 0], [0, 1]]).T)

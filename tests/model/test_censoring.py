@@ -20,6 +20,8 @@ INF = np.inf
 @functools.cache
 def estimator(name, censored=False, truncated=False):
     family = getattr(sg.catalog, name)
+    # A support that moves with a constant may be refused, and the remedy is to fix that.
+    family = family.fix(**KNOWN[name]) if censored and truncated and name in KNOWN else family
     family = sg.truncated(family) if truncated else family
     return sg.mle(sg.censored(family) if censored else family).compile()
 
@@ -65,7 +67,8 @@ def sample_of(name, scheme):
 def assert_reaches_the_optimum(name, scheme):
     (data, options), rows = sample_of(name, scheme)
     peer, truth = PEERS[name]
-    fit = estimator(name, scheme != "truncated", "truncated" in scheme).fit(data, **options, **KNOWN.get(name, {}))
+    known = {} if "truncated " in scheme else KNOWN.get(name, {})
+    fit = estimator(name, scheme != "truncated", "truncated" in scheme).fit(data, **options, **known)
 
     def loss(point):
         with np.errstate(all="ignore"):

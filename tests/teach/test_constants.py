@@ -63,6 +63,12 @@ def test_a_wrong_constant_is_refused(name, constants):
             sg.mle(redeclared(family, density=factor * family.density))
 
 
+def test_a_large_entry_does_not_hide_a_slip_in_a_small_one():
+    marker = sg.mle(sg.catalog.student_t.fix(sigma=10**6))._examiner(None).marker("hessian")
+    slips = [Answer(mutant) for code, mutant in mutants(marker.glossary) if code == "sign"][:4]
+    assert slips and not any(marker.key.judge(slip, all_constants=True) for slip in slips if differs(marker.key, slip))
+
+
 def test_a_tiny_probability_is_not_zero():
     classifier = sg.classifier(sg.catalog.normal.fix(sigma=sp.Rational(1, 1000)))
     assert [classifier.check("posterior", answer).status for answer in "01"] == ["wrong", "wrong"]
