@@ -8,7 +8,7 @@ title = "An interval for a mean, with the variance known"
 data = np.random.default_rng(1).normal(10, 2, 25).round(1)
 remarks = f"""The pivot is exactly normal, so the interval keeps its promise at every sample size.
 
-The data at the end are simulated: {", ".join(map(str, data))}."""
+The last sections use these simulated data: {", ".join(map(str, data))}."""
 
 interval = sg.fisher(sg.catalog.normal.fix("sigma"))
 interval.options.update(

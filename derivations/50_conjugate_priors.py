@@ -7,8 +7,8 @@ remarks = """The form of each prior here is found from the likelihood. That is r
 and matched to an integral whose value is known. The integrand, with constants that we choose before seeing the data, \
 and scaled to integrate to one, is the prior. The data then only change those constants.
 
-The MAP estimate is the peak of the posterior density, and moves if the parameter is written another way. The \
-posterior mean and the predictive density use the whole posterior."""
+The MAP estimate is the peak of the posterior density. A change of parameter multiplies that density by a Jacobian, \
+which can move the peak. The posterior mean and the predictive density use the whole posterior."""
 
 beta_bernoulli = sg.posterior(sg.catalog.bernoulli)
 beta_bernoulli.options.update(title="Beta and Bernoulli", data=[1, 0, 0, 1, 1, 1, 0, 1, 1, 1], a=2, b=2)

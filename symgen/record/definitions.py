@@ -46,9 +46,11 @@ def _matrix_gradient() -> Prose:
     a, change, gradient, other = (sp.MatrixSymbol(name, 2, 2) for name in "AHGB")
     r = sp.MatrixSymbol("r", 2, 1)
     return say(
-        "A function of a symmetric matrix {} has the gradient {} if a small change {} adds {} to it. At first "
+        "A function of a symmetric matrix {} has the symmetric gradient {} if a small symmetric change {} adds {} "
+        "to it. At first "
         "order, that change adds {} to {}, as multiplying by the changed matrix confirms. The same change adds {} "
-        "to {}, because {}: only the diagonal's product has terms of first order. So {} has the gradient {}. For "
+        "to {}, because {}: when that determinant is expanded, only the product of its diagonal entries has terms "
+        "of first order. So {} has the gradient {}. For "
         "a fixed vector {}, the form {} has the gradient {}. For a fixed symmetric {}, the trace {} has the "
         "gradient {}.",
         a, gradient, change, sp.Trace(gradient * change),

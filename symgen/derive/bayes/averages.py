@@ -82,7 +82,8 @@ def mean_steps(results: PosteriorResults) -> list[Step]:
             "loss",
             (
                 "Under the posterior, a guess's expected squared error is the variance, plus the guess's squared "
-                "distance from the mean. So the mean is the best guess: the Bayes estimate under squared-error loss.",
+                "distance from the mean. So where that variance is finite, the mean is the best guess: the Bayes "
+                "estimate under squared-error loss.",
             ),
         ),
         *_as_average(results, section),

@@ -92,7 +92,8 @@ class Jeffreys:
             mass = write.plain(simplified(exponentiated(self._log_mass), self._signs))
             half = say(", as {}", line(sp.gamma(sp.S.Half, evaluate=False), "=", sp.sqrt(sp.pi)))
             opening = say(
-                "By the {} integral, the part with the parameter integrates to {}{}. Dividing by that gives",
+                "By the {} integral, that expression, without any constant factor, integrates to {}{}. Dividing "
+                "by that gives",
                 self._identity, mass, half if mass.has(sp.pi) else (),
             )  # fmt: skip
         steps += [*checked([box], write, self._references(sp.sqrt(name))), replace(first, reason=opening), *rest]

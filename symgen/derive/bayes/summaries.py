@@ -75,7 +75,18 @@ def map_steps(results: PosteriorResults) -> list[Step]:
             "In a case of equality that is allowed above, the peak is at an end of the range. The derivative need "
             "not be zero there, but the formula still gives the peak."
         )
+        if any(stage.space.simplex for stage in inference.stages):
+            at_an_end = (
+                "If a coefficient is zero, its term is absent. Any probability given to that entry is only taken from "
+                "the others, so its best value is zero. The multiplier's equation holds for the other entries, and "
+                "the formula still gives the peak."
+            )
         needs.append(Step(MAP, "at equality", (at_an_end,)))
+    if is_on_a_line and not needs and not inference.stages[-1].is_square:
+        words = "The last derivative" if inference.stages[1:] else "The derivative"
+        needs = [
+            Step(MAP, "peak", (f"{words} is positive before that point and negative after it, so it is the peak.",))
+        ]
     penalised = [step for stage in inference.stages for step in _as_ridge(results, stage)]
     return [
         *steps,

@@ -275,7 +275,8 @@ class DecisionSteps:
         if not ended or self.classes.supports_differ:
             return []
         reason = say(
-            "This form needs {} strictly inside the range. At an end of the range, a class may give an "
+            "The discriminant above is written for {} strictly inside the range. At an end of the range, a class "
+            "may give an "
             "observation probability zero, and then cannot be chosen for that observation.",
             listing([self.notation.of_class(self.write.plain(v.symbol)) for v in ended]),
         )
@@ -314,7 +315,7 @@ class DecisionSteps:
         if not any(
             stage.conditions for stage in (classes.own, classes.pooled) if stage and stage not in classes.with_prior
         ):
-            return []
+            return [] if classes.with_prior else [Step(ESTIMATES, "existence", ("No class may be empty.",))]
         words = say(
             "These are the maximum only where they are defined and lie in the parameter space, so each class "
             "needs enough observations. No denominator may be zero."

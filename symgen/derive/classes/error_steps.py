@@ -51,8 +51,9 @@ def error_steps(notation: ClassNotation, boundary: Boundary, omega: sp.IndexedBa
     delta, odds = sp.Symbol(write.names.fresh("Delta", "D")), sp.Symbol(write.names.fresh("t", "s", "tau"))
     first, second = boundary.proportions
     reason = say(
-        "With two classes, each log-density is a quadratic with the same curvature, so {} is linear in normal data, "
-        "and itself normal in each class. Write {} for the prior log-odds, and {} for the squared Mahalanobis "
+        "Take two classes with different means. Each log-density is a quadratic with the same curvature, so {} is "
+        "linear in the data. The data are normal in each class, so it is too. Write {} for the prior log-odds, "
+        "and {} for the squared Mahalanobis "
         "distance between the class means:",
         score, odds, delta**2,
     )  # fmt: skip

@@ -31,13 +31,15 @@ def projection_steps(write: Writer, boundary: Boundary) -> list[Step]:
     two = sp.Integer(2)
     stationary = line(in_order(two, between, within, gap), "=", in_order(two, between**2, variance, v))
     solved = say(
-        "At a maximum the brackets are numbers other than zero, so {} is a multiple of {}. The length of {} does not "
-        "change {}, so the best direction is",
-        in_order(variance, v), gap, v, criterion,
+        "The length of {} does not change {}, so it has a maximum, as it is continuous on the unit sphere. That "
+        "maximum is positive, so the brackets there are numbers other than zero, and {} is a multiple of {}. So "
+        "the best direction is",
+        v, criterion, in_order(variance, v), gap,
     )  # fmt: skip
     closing = say(
-        "With data, the within-class scatter matrix is a multiple of the estimate of {}, so it gives the same "
-        "direction as that estimate.",
+        "With data, put in the estimate of {}. Any multiple of it gives the same direction. So we may use the sum "
+        "of the outer products of the observations' deviations from their class means, which is called the "
+        "within-class scatter matrix.",
         variance,
     )
     return [

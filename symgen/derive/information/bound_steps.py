@@ -163,7 +163,10 @@ def _best_change(forms: Forms, u: sp.MatrixSymbol, h: sp.MatrixSymbol) -> tuple[
             u, sp.KroneckerProduct(factor, factor), change, sp.MatMul(factor, change, factor.T),
         )  # fmt: skip
         words = say(
-            "Take {}. Both {} and the last factor are then the same quadratic form, which leaves", choice, _form(u.T, h)
+            "Provided that the information has an inverse, take {}. Both {} and the last factor are then the same "
+            "quadratic form, which leaves",
+            choice,
+            _form(u.T, h),
         )
         return [], (symmetric if any(variable.space.definite for variable in forms.params) else ()) + words
     if constraints[1:] or free_indices(constraints[0].excess):
@@ -282,8 +285,10 @@ def large_sample_steps(forms: Forms, targets: list[sp.Expr] | None) -> list[Step
         hat, true = (sp.Tuple(*group) if group[1:] else group[0] for group in (hats, trues))
         lines = [line(hat, "approx distributed", normal_distribution(true, _inverse(forms)))]
     reason = (
-        "Suppose that the true parameters lie inside their spaces, and that the information there is finite and not "
-        "singular" + (", and grows without limit with the sample" if model.given else "") + ". Then, under the usual "
+        "Suppose that the true parameters lie inside their spaces, and that the sample's information is finite "
+        "and not singular"
+        + (", and grows without limit with the sample" if model.given else "")
+        + ". Then, under the usual "
         "regularity conditions, a theorem that we quote says that the maximum-likelihood estimate is consistent: it "
         "tends to the true value. It is also asymptotically normal, and reaches the bound in the limit. "
         + (
