@@ -46,7 +46,7 @@ class Summary:
         except (TypeError, ValueError):
             raise SymgenError("A Summary takes numbers, or lists with one number for each group.") from None
         n, spread = given["n"], given.get("variance", given.get("sd"))
-        require(n.ndim == 1 and np.isfinite([*given.values()]).all(), "A Summary takes finite numbers.")
+        require(n.ndim == 1 and n.size and np.isfinite([*given.values()]).all(), "A Summary takes finite numbers.")
         require(np.all((n >= 1) & (n <= _MOST_ROWS) & (n % 1 == 0)), f"n must be whole, from 1 to {_MOST_ROWS:,}.")
         require(spread is None or np.all((spread >= 0) & (n > 1)), "A variance needs n > 1, and cannot be negative.")
         mean = given["total"] / n if self.mean is None else given["mean"]
@@ -61,12 +61,20 @@ def from_summary(blocks_of: Callable[[dict[str, Any]], Blocks], family: Any, opt
     )
     require(options.get("weights") is None, "A Summary has its own sizes. Leave out weights.")
     groups, (space,) = options["data"].groups(), family.data.values()
+    require(not space.categorical, "Labels have no mean. Pass each label once, with its count in weights.")
     labels = _labels(family, len(groups))
-    options |= {name: np.repeat(np.array(own, float), groups[:, 0].astype(int)) for name, own in labels.items()}
+    require(labels.keys().isdisjoint(options), f"A Summary's groups set the covariate. Leave out {''.join(labels)}.")
+    for name, own in labels.items():
+        options[name] = np.repeat([int(v) if v.is_Integer else float(v) for v in own], groups[:, 0].astype(int))
     samples = [StandIn(np.concatenate([_sample(space, own, way) for own in groups]).tolist()) for way in (0, 1)]
-    other = blocks_of(options | {"data": samples[1]})
-    options["data"] = samples[0]
-    blocks = _common(blocks_of(options), other, scale=np.nanmax([*abs(groups[:, 1]), *np.sqrt(groups[:, 2])]))
+    try:
+        other = blocks_of(options | {"data": samples[1]})
+        options["data"] = samples[0]
+        blocks = blocks_of(options)
+    except SymgenError as error:
+        cause = f"On a sample that was made to have this summary: {error} If you have the observations, pass those."
+        raise (SymgenError(cause) if str(error).startswith("No estimate") else error) from None
+    blocks = _common(blocks, other, scale=np.nanmax([*abs(groups[:, 1]), *np.sqrt(groups[:, 2])]))
     first = next((k for k, own in enumerate(blocks) if getattr(own, "rule", "") in ("data", "numbers", "decision")), 0)
     require(first, "This sheet needs more than a summary. Pass the observations themselves.")
     return [*blocks[:first], *_statement(blocks[first].section, groups, labels), *blocks[first:]]
@@ -77,6 +85,7 @@ def _labels(family: Family, count: int) -> dict[str, Sequence[sp.Expr]]:
     if not family.given and count == 1:
         return {}
     (key, space), *others = family.given.items() or [(None, Space())]
+    space = space.with_end(1, sp.Integer(count), False) if space.categorical and space.high.is_Symbol else space
     is_finite = space.step and (space.high - space.low).is_Integer and space.high - space.low < 100
     values = space.members or (sp.Range(space.low, space.high + 1, space.step) if is_finite else ())
     require(

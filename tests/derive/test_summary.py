@@ -29,6 +29,13 @@ def test_two_groups_give_the_pooled_t_test():
     assert "Exact, T {:.6g} {:.6g}".format(*stats.ttest_ind_from_stats(20, 3, 10, 17, 3.5, 12)) in text
 
 
+def test_several_groups_give_the_analysis_of_variance():
+    groups = [[1, 2, 6], [3, 5, 4, 8], [9, 7]]
+    summary = sg.Summary([*map(len, groups)], [*map(np.mean, groups)], [np.var(own, ddof=1) for own in groups])
+    text = sheet(sg.likelihood_ratio(catalog.normal_by_group, null={"mu": "equal"}), data=summary)
+    assert "{:.6g} {:.6g}".format(*stats.f_oneway(*groups)) in text
+
+
 def test_a_posterior_from_a_total_leaves_out_the_evidence():
     text = sheet(sg.posterior(catalog.poisson), data=sg.Summary(10, total=3), a=2, b=1)
     assert "Gamma(5, rate = 11)" in text and "The evidence has" not in text
@@ -41,6 +48,9 @@ def test_a_posterior_from_a_total_leaves_out_the_evidence():
         ("laplace", sg.Summary(5, 3, 2), "need more than this summary"),
         ("normal", sg.Summary(5, 3), "need more than this summary"),
         ("uniform_scale", sg.Summary(4, 115), "need more than this summary"),
+        ("categorical", sg.Summary(4, 1), "Labels have no mean"),
+        ("negative_binomial", sg.Summary(10, total=3), "was made to have this summary"),
+        ("normal", sg.Summary([], []), "finite numbers"),
         ("poisson", sg.Summary(4, 1.1), "would add up to 4.4"),
         ("exponential", sg.Summary(4, -1), "outside the support"),
         ("normal", sg.Summary([4, 5], [1, 2], [1, 1]), "needs one covariate"),
