@@ -131,7 +131,7 @@ class Substitution:
         results: list[Any] = [number_of(part, self._values) for part in parts]
         if not parts or None in numbers.values() or any(result is None for result in results):
             return []
-        printed = {quantity: _printed(value) for quantity, value in numbers.items()}
+        printed = {quantity: to_six_digits(value) for quantity, value in numbers.items()}
         if not all(_reproduces(part, printed, result) for part, result in zip(parts, results, strict=True)):
             return []
         stated = ((self._with_levels(in_brief(q)), v) for q, v in printed.items() if self._is_new(in_brief(q)))
@@ -147,7 +147,7 @@ class Substitution:
             return []  # The formula has conditions, and these data are a case apart.
         self._values.setdefault(name.name if name.is_Symbol else name, float(results[0]))
         middle = () if isinstance(formula, _QUANTITIES) or not printed else ("=", put_in)
-        return [line(in_brief(name), *middle, "=", _printed(results[0]))]
+        return [line(in_brief(name), *middle, "=", to_six_digits(results[0]))]
 
     def _formula(self, shown: Line) -> sp.Basic | None:
         """The first of the line's forms that is small, and a formula of plain numbers."""
@@ -196,7 +196,7 @@ def lines_of(steps: Sequence[Step], rule: str) -> list[Line]:
     return [own for step in steps if step.rule == rule for own in step.lines]
 
 
-def _printed(value: Any) -> sp.Expr:
+def to_six_digits(value: Any) -> sp.Expr:
     return as_number(float(f"{float(value):.6g}"))
 
 

@@ -8,8 +8,10 @@ import numpy as np
 from symgen.teach.environments import is_moderate
 from symgen.verify.evaluate import mp
 
-ROUNDED_ZERO, _SMALLEST_SHARE = 1e-40, 1e-8
+ROUNDED_ZERO = 1e-40
 """In 50 digits, a sum that should be zero comes out below this."""
+_SMALLEST_SHARE = 1e-8
+"""Of the largest entry. With digits to spare, each entry above this is compared on its own scale."""
 _STEP = mp.mpf(10) ** -22
 
 
@@ -31,9 +33,7 @@ def agree(found: Any, expected: Any, tolerance: float, floor: float = 0, rounded
     mine, right = _entries(found), _entries(expected)
     scale = max(floor, *map(abs, right))
     least = scale if scale > rounded_zero else 1
-    if (
-        tolerance < np.finfo(float).eps
-    ):  # There are digits to spare, so a large entry need not hide a small one's error.
+    if tolerance < np.finfo(float).eps:
         least = max(floor, least * _SMALLEST_SHARE)
     pairs = zip(mine * (len(right) // len(mine)), right, strict=True)
     return all(abs(a - b) <= tolerance * max(abs(b), least) for a, b in pairs)

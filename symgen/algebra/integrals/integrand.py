@@ -54,6 +54,8 @@ class Stated(NamedTuple):
     """What that name claims, in those arguments. The checker compares it with the derived density."""
     letter: str = ""
     """The symbol that books write in place of the name."""
+    convention: str = ""
+    """Words that follow the name, where books differ in what it means."""
 
 
 class Role(Enum):

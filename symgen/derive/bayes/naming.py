@@ -95,13 +95,20 @@ def candidates(write: Writer, log_density: sp.Expr, new: Variable, signs: Signs)
             slope = derivative(sp.Add(*(term for term in terms if not term.has(sp.loggamma))), x)
             r, p = written(rising[0], 1 - exponentiated(slope))
             ways = sp.loggamma(r + shown) - sp.loggamma(r) - sp.loggamma(shown + 1)
-            yield Stated("negative binomial", (r, p), None, ways + r * sp.log(p) + shown * sp.log(1 - p))
+            words = (
+                ", of the failures before a given number of successes. Its arguments are that number, which need not "
+                "be whole, and the probability of a success"
+            )
+            claimed = ways + r * sp.log(p) + shown * sp.log(1 - p)
+            yield Stated("negative binomial", (r, p), None, claimed, convention=words)
     elif len(terms) == 1 and isinstance(log := terms[0].as_independent(x)[1], sp.log):
         power, inside = -terms[0] / log, log.args[0]
         slope, curvature = derivative(inside, x), derivative(derivative(inside, x), x)
         if curvature == 0 and space.low == 0:
             a, b = written(power - 1, inside.xreplace({x: sp.S.Zero}) / slope)
-            yield Stated("Lomax", (a, b), "scale", sp.log(a / b) - (a + 1) * sp.log(1 + shown / b))
+            words = ", a Pareto distribution shifted to start at zero"
+            claimed = sp.log(a / b) - (a + 1) * sp.log(1 + shown / b)
+            yield Stated("Lomax", (a, b), "scale", claimed, convention=words)
         elif curvature != 0 and not curvature.has(x) and space == Real:
             centre, freedom = (
                 simplified(-slope.xreplace({x: sp.S.Zero}) / curvature, signs),
@@ -110,4 +117,5 @@ def candidates(write: Writer, log_density: sp.Expr, new: Variable, signs: Signs)
             nu, m, s2 = written(freedom, centre, 2 * inside.xreplace({x: centre}) / (curvature * freedom))
             constant = sp.loggamma((nu + 1) / 2) - sp.loggamma(nu / 2) - sp.log(sp.pi * nu * s2) / 2
             kernel = (nu + 1) / 2 * sp.log(1 + (shown - m) ** 2 / (nu * s2))
-            yield Stated("Student t", (nu, m, s2), "squared scale", constant - kernel)
+            words = ", by its degrees of freedom, centre and squared scale"
+            yield Stated("Student t", (nu, m, s2), "squared scale", constant - kernel, convention=words)

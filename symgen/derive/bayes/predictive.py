@@ -140,14 +140,6 @@ def _predictive_name(results: PosteriorResults, log_density: sp.Expr, trials: Se
     for stated in candidates(write, log_density, observed[0], signs):
         if abs(value_of(stated.log_density, trials[0]) - value_of(derived, trials[0])) < 1e-9:
             left = Named(results.predictive.args[1][0], derived)
-            words = f"This is the {stated.name} distribution{_CONVENTIONS.get(stated.name, '')}:"
+            words = f"This is the {stated.name} distribution{stated.convention}:"
             return [result_step(PREDICTIVE, "named", words, [line(left, "distributed", name_of(stated))])]
     return []
-
-
-_CONVENTIONS = {
-    "negative binomial": ", of the failures before a given number of successes. Its arguments are that "
-    "number, which need not be whole, and the probability of a success",
-    "Student t": ", by its degrees of freedom, centre and squared scale",
-    "Lomax": ", a Pareto distribution shifted to start at zero",
-}

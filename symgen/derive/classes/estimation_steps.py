@@ -9,8 +9,8 @@ import sympy as sp
 from symgen.algebra.indexed import looked_up
 from symgen.algebra.textbook import is_negated
 from symgen.derive.bayes.display import moving_part
-from symgen.derive.classes.notation import ClassNotation, Weight, mapped, renamed
-from symgen.record.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
+from symgen.derive.classes.notation import ClassNotation, Weight, renamed
+from symgen.record.steps import Detail, Evidence, Line, Prose, Step, line, listing, rewritten, say
 from symgen.record.writer import in_full
 from symgen.record.written import Partial, Words
 from symgen.solve.maximise.maximum import IS_GLOBAL
@@ -117,7 +117,7 @@ def _changed(steps: list[Step], section: str, change: Callable[[sp.Basic], sp.Ba
     """A family's own counts are written out, as n_k now counts a class."""
 
     def shown(part: Any) -> Any:
-        return mapped(part, lambda expr: change(in_full(expr)))
+        return rewritten(part, lambda expr: change(in_full(expr)))
 
     return [
         Step(section, step.rule, shown(step.reason), shown(step.lines), detail=max(step.detail, Detail.NORMAL))

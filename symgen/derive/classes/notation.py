@@ -12,7 +12,7 @@ from symgen.derive.bayes.summaries import MAP
 from symgen.derive.classes.stages import Classes
 from symgen.derive.likelihood.gradient import GRADIENT, LAGRANGIAN
 from symgen.derive.likelihood.statement import MODEL, density_call, ranges_of
-from symgen.record.steps import Detail, Line, Prose, Step, line, listing, say
+from symgen.record.steps import Detail, Line, Prose, Step, line, listing, rewritten, say
 from symgen.record.writer import Writer
 from symgen.record.written import (
     MatrixSum,
@@ -93,7 +93,7 @@ class ClassNotation:
                 )
             return None
 
-        return mapped(written, lambda expr: top_down(expr, rule))
+        return rewritten(written, lambda expr: top_down(expr, rule))
 
     def density(self, label: sp.Expr | None = None, row: bool = False) -> sp.Expr:
         """f(x; mu_k, sigma_k)."""
@@ -139,7 +139,7 @@ class ClassNotation:
     def own_results(self, weight: Weight) -> list[Line]:
         """The family's own estimates, with its rows weighted."""
         stage = self.classes.own
-        return [mapped(result, lambda expr: self.weighted(expr, weight, stage)) for result in self._results(stage)]
+        return [rewritten(result, lambda expr: self.weighted(expr, weight, stage)) for result in self._results(stage)]
 
     def weighted(self, written: sp.Basic, weight: Weight, stage: Any) -> sp.Basic:
         n, i = stage.symbols["n"], self.write.i
@@ -160,7 +160,9 @@ class ClassNotation:
 
     def shared_results(self, label: Callable[[sp.Expr], sp.Expr] | None, weight: Weight | None = None) -> list[Line]:
         stage = self.classes.pooled
-        return [mapped(result, partial(self.pooled, label, weight)) for result in self._results(stage)] if stage else []
+        return (
+            [rewritten(result, partial(self.pooled, label, weight)) for result in self._results(stage)] if stage else []
+        )
 
     def pooled(self, label: Callable[[sp.Expr], sp.Expr] | None, weight: Weight | None, written: sp.Basic) -> sp.Basic:
         """Each row takes the estimates of the class that `label` gives it, or of every class with a weight."""
@@ -197,7 +199,7 @@ class ClassNotation:
         results = [line(hats[key.name], "=", value) for key, value in stage.estimates.items()]
         for hat, value in (result.terms for result in list(results)):
             named = partial(_with_name, hat, value, self.write.i)
-            results = [result if result.terms[0] == hat else mapped(result, named) for result in results]
+            results = [result if result.terms[0] == hat else rewritten(result, named) for result in results]
         return equations + results
 
 
@@ -270,15 +272,6 @@ def top_down(expr: sp.Basic, rule: Callable[[sp.Basic], sp.Basic | None]) -> Any
         return found
     args = tuple(top_down(arg, rule) for arg in expr.args)
     return expr if args == expr.args else expr.func(*args)
-
-
-def mapped(part: Any, change: Callable[[sp.Basic], sp.Basic]) -> Any:
-    """Change every expression in a line, in prose, or in a tuple of them."""
-    if isinstance(part, Line):
-        return Line(mapped(part.terms, change), part.relations, mapped(part.note, change))
-    if isinstance(part, tuple):
-        return tuple(mapped(item, change) for item in part)
-    return change(part) if isinstance(part, sp.Basic) else part
 
 
 def renamed(expr: sp.Basic, names: Mapping[str, str]) -> Any:

@@ -1,16 +1,15 @@
 """What the sheets of EM share: their sections, the superscripts that count iterations, and a table of iterates."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import sympy as sp
 
-from symgen.derive.classes.notation import mapped, renamed
+from symgen.derive.classes.notation import renamed
 from symgen.derive.joint.figures import SECTION
 from symgen.record.namer import Namer
 from symgen.record.sheet import Table
-from symgen.record.steps import Detail, Prose, Step, listing, say
+from symgen.record.steps import Detail, Prose, Step, listing, rewritten, say
 from symgen.record.written import Words
 
 COMPLETE, E_STEP, M_STEP, ALGORITHM = "The complete data", "The E-step", "The M-step", "The algorithm"
@@ -29,9 +28,7 @@ def numbered(names: Namer, part: Any, old: Iterable[str] = (), new: Iterable[str
     def change(expr: sp.Basic) -> sp.Basic:
         return renamed(expr, marks)
 
-    if isinstance(part, Step):
-        return replace(part, reason=mapped(part.reason, change), lines=mapped(part.lines, change))
-    return mapped(part, change)
+    return rewritten(part, change)
 
 
 def at_current(names: Namer, params: Sequence[sp.Basic]) -> Prose:

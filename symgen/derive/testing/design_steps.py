@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symgen.derive.substitution import Substitution
+from symgen.derive.substitution import Substitution, to_six_digits
 from symgen.derive.tables import axis_name
 from symgen.derive.testing.design import Decision, Planner, TestDesign
 from symgen.derive.testing.regions import (
@@ -107,14 +107,14 @@ class DesignSteps:
         )
 
     def _p_value(self, decision: Decision, evaluate: Any, rounded: Callable[[float], sp.Expr]) -> list[Step]:
-        test, seen = self._test, as_number(float(f"{decision.statistic:.6g}"))
+        test, seen = self._test, to_six_digits(decision.statistic)
         event = (sp.Ge if test.side > 0 else sp.Le)(test.written_statistic, seen, evaluate=False)
         words, lines, forms = say("The data give {}. ", line(test.written_statistic, "=", seen)), [], []
         if isinstance(test.region, NormalRegion):
             null, z = test.region.distribution(partial(evaluate, 0)), test.region.z.base.label
-            centre, spread = (as_number(float(f"{own:.6g}")) for own in (null.mean(), null.std()))
+            centre, spread = map(to_six_digits, (null.mean(), null.std()))
             words += say("Under {} that has the mean {} and the standard deviation {}. ", test.h0, centre, spread)
-            standard = as_number(float(f"{(decision.statistic - null.mean()) / null.std():.6g}"))
+            standard = to_six_digits((decision.statistic - null.mean()) / null.std())
             lines = [line(z, "=", Ratio(InOrder(seen, -centre) if centre else seen, spread), "=", standard)]
             below = Call(sp.Symbol("Phi"), sp.Tuple(standard), sp.Tuple())
             forms = [InOrder(sp.S.One, -below) if test.side > 0 else below]

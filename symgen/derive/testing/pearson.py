@@ -33,9 +33,10 @@ def count_columns(report: Report) -> dict[str, Any]:
 
 def pearson_blocks(test: Maxima, fits: NestedFits, report: Report) -> list[Step | Table]:
     """For a model that leaves the probability of every cell free. Covariates' values make the table's rows."""
-    write, model, values = test.write, test.model, sample_values(test.write, fits.sample)
+    write, model = test.write, test.model
     if has_free_cells(model) and "score" in report.tests:
         return [_total(test, report)]
+    values = sample_values(write, fits.sample)
     variables, (seen, *others) = (*model.given, *model.data), model.data
     if others or not seen.space.discrete or "score" not in report.tests or any(v.name not in values for v in variables):
         return []

@@ -29,10 +29,8 @@ class SimpleSteps:
 
     def all(self, family: Family) -> list[Step]:
         ratio = self._by_extreme() if any(self._test.model.moving_ends()) else self._by_sum()
-        return [*self.opening(family), *ratio, *self._test.region.steps(), *self._conclusion()]
-
-    def opening(self, family: Family) -> list[Step]:
-        return [*model_steps(without_constants(self._test.write, family)), self._statement(), self._lemma()]
+        opening = [*model_steps(without_constants(self._test.write, family)), self._statement(), self._lemma()]
+        return [*opening, *ratio, *self._test.region.steps(), *self._conclusion()]
 
     def _statement(self) -> Step:
         write = self._test.write
